@@ -12,31 +12,31 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from engine.cli.output import Report, console
+from engine.cli.memory import tune_memory
 from engine.errors import InputError
-from engine.runs.files import to_json
 
-COMMANDS = {  # name: the module of engine.cli, and its function
-    "train": "train:train",
-    "resume": "train:resume",
-    "describe": "describe:describe",
-    "data": "data:data",
-    "eval": "evaluate:evaluate",
-    "generate": "generate:generate",
-    "predict": "predict:predict",
-    "attention": "attention:attention",
-    "fewshot": "fewshot:fewshot",
-    "export": "export:export",
-    "finetune": "export:finetune",
-    "runs": "runs:runs",
-    "steer": "runs:steer",
-    "fork": "runs:fork",
-    "experiment": "experiment:experiment",
-    "sweep": "queue:sweep",
-    "queue add": "queue:add",
-    "queue list": "queue:show",
-    "queue remove": "queue:remove",
-    "queue run": "queue:work",
-    "doctor": "doctor:doctor",
+COMMANDS = {  # name: the module of engine.cli and its function, and its line in the list
+    "train": ("train:train", "Train a model."),
+    "resume": ("train:resume", "Continue a run to its end."),
+    "describe": ("describe:describe", "Show a model's layers, parameters and arithmetic."),
+    "data": ("data:data", "Show how data is read, split and tokenised."),
+    "eval": ("evaluate:evaluate", "Score a model on held-out data."),
+    "generate": ("generate:generate", "Continue a text, answer a message or translate."),
+    "predict": ("predict:predict", "Classify a text or an image, or fill a mask."),
+    "attention": ("attention:attention", "Save every head's attention."),
+    "fewshot": ("fewshot:fewshot", "Measure learning from examples in the prompt."),
+    "export": ("export:export", "Write a model in another format."),
+    "finetune": ("export:finetune", "Write a recipe that fine-tunes a model."),
+    "runs": ("runs:runs", "List your runs."),
+    "steer": ("runs:steer", "Pause, stop, save or change a run as it trains."),
+    "fork": ("runs:fork", "Train on from a checkpoint, with other settings."),
+    "experiment": ("experiment:experiment", "Run an experiment and report what it measured."),
+    "sweep": ("queue:sweep", "Queue a run for each combination of settings."),
+    "queue add": ("queue:add", "Put a run at the end of the queue."),
+    "queue list": ("queue:show", "List the runs that train and wait."),
+    "queue remove": ("queue:remove", "Take a run out of the queue."),
+    "queue run": ("queue:work", "Work through the queue here."),
+    "doctor": ("doctor:doctor", "Check this machine."),
 }
 GROUPS = {"queue": "Train runs one after another, even with the window closed."}
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
@@ -51,18 +51,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    build_app(arguments[0] if arguments else "")(arguments, prog_name="transformer-studio")
+    tune_memory()
+    wanted = next((word for word in arguments if not word.startswith("-")), "")
+    build_app(wanted)(arguments, prog_name="transformer-studio")
 
 
-def build_app(wanted: str = "") -> typer.Typer:
-    """Only the wanted command's module is imported, if there is such a command."""
+def build_app(wanted: str) -> typer.Typer:
+    """Only the wanted command's module is imported. The others are there to be listed."""
     app = _group("Build, train, inspect and prompt transformers.")
     groups = {"": app} | {name: _group(text) for name, text in GROUPS.items()}
-    for name in [name for name in COMMANDS if name.split()[0] == wanted] or COMMANDS:
-        module, function = COMMANDS[name].split(":")
+    for name, (place, summary) in COMMANDS.items():
         group, _, last = name.rpartition(" ")
-        command = getattr(import_module(f"engine.cli.{module}"), function)
-        groups[group].command(last)(_reporting(command))
+        register = groups[group].command(last, short_help=summary)
+        if (group or last) == wanted:
+            module, function = place.split(":")
+            register(_reporting(getattr(import_module(f"engine.cli.{module}"), function)))
+        else:
+            register(lambda: None)
     for name in GROUPS:
         app.add_typer(groups[name], name=name)
     return app
@@ -94,7 +99,7 @@ def _reporting(command: Callable[..., Report | None]) -> Callable[..., None]:
         if report is None:
             return
         if as_json:
-            print(to_json(report.figures))
+            _print_json(report.figures)
         else:
             report.show()
         raise typer.Exit(report.status)
@@ -113,5 +118,11 @@ def _reporting(command: Callable[..., Report | None]) -> Callable[..., None]:
 def _refuse(message: str, as_json: bool) -> NoReturn:
     console(stderr=True).print(f"Error: {message}", style="red", soft_wrap=True)
     if as_json:
-        print(to_json({"error": message}))
+        _print_json({"error": message})
     raise typer.Exit(1)
+
+
+def _print_json(figures: dict[str, Any]) -> None:
+    from engine.runs.files import to_json  # here, so that --help need not load the recipes
+
+    print(to_json(figures))

@@ -106,9 +106,7 @@ def carry_out(run: Run, quiet: bool = False) -> Report | None:
 
         bar("Starting", None)
         from engine.training import loop
-        from engine.training.fast.allocator import keep_freed_memory
 
-        keep_freed_memory()
         if not loop.train(run, progress, began):
             return None
         tell()

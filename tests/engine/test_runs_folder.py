@@ -130,7 +130,7 @@ def test_a_run_goes_to_the_trash_unless_it_is_training(run, tmp_path, monkeypatc
         monkeypatch.setenv(name, str(tmp_path))
     script = (
         "import sys, engine.runs as r; r.trash(r.Run(sys.argv[1])); r.list_runs(); "
-        "import engine.cli.app as a; a.build_app(); "
+        "import engine.cli.app as a; [a.build_app(name.split()[0]) for name in a.COMMANDS]; "
         "assert not {'torch', 'pyarrow', 'tokenizers', 'huggingface_hub'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, run.folder], check=True)
