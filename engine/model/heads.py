@@ -48,14 +48,18 @@ class ClassHead(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         """[batch, tokens, width] -> [batch, classes]"""
+        summary = self.pool(x, mask)
+        if self.pooler is not None:
+            summary = self.pooler(summary)
+            summary = summary.tanh() if self.spec.pooler == "tanh" else summary.relu()
+        return self.output(self.dropout(summary))
+
+    def pool(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        """[batch, tokens, width] -> [batch, width]: the mean, or one real token's vector."""
         real = torch.ones_like(x[..., 0], dtype=torch.bool) if mask is None else mask
         count = real.sum(dim=1, keepdim=True)
         if self.spec.pooling == "mean":
             weights = real / count.clamp(min=1)
         else:
             weights = real & (real.cumsum(dim=1) == (1 if self.spec.pooling == "first" else count))
-        summary = (x * weights[..., None].to(x.dtype)).sum(dim=1)
-        if self.pooler is not None:
-            summary = self.pooler(summary)
-            summary = summary.tanh() if self.spec.pooler == "tanh" else summary.relu()
-        return self.output(self.dropout(summary))
+        return (x * weights[..., None].to(x.dtype)).sum(dim=1)

@@ -91,7 +91,7 @@ def _scores(model: LoadedModel, batch: Batch) -> Iterator[tuple[Tensor, ...]]:
     size = rows_at_once(network, model.device)
     hidden = head_inputs(network, tensors)
     for rows, targets in zip(hidden.split(size), tensors["targets"].split(size), strict=True):
-        scores = network.logits(rows, tensors.get("mask")).float().log_softmax(dim=-1)
+        scores = network.logits(rows).float().log_softmax(dim=-1)
         best, guesses = scores.max(dim=-1)
         losses = F.nll_loss(scores, targets, reduction="none")
         yield tuple(part[targets != IGNORED] for part in (targets, guesses, losses, best.exp()))

@@ -13,6 +13,7 @@ from engine.model.experts import Experts
 from engine.model.stems import TokenStem
 from engine.recipe import TrainSpec
 from engine.training.augment import augment
+from engine.training.fast.pooling import pooled
 
 MOST_LOGITS = {"cuda": 2**28}  # held at once; on other devices, what stays near the cache
 FEW_LOGITS = 2**23
@@ -35,12 +36,12 @@ def scored_only(batch: Batch, granule: int = 1) -> dict[str, Tensor]:
 
 
 def head_inputs(network: Transformer, tensors: dict[str, Tensor]) -> Tensor:
-    """One row for each target: [targets, width], or [batch, tokens, width] for a class head."""
+    """One row for each target: [targets, width], or [batch, 1, width] for a class head."""
     names = ("inputs", "mask", "segments", "decoder_inputs")
-    hidden = network.hidden(**{name: tensors[name] for name in names if name in tensors})
+    inputs = {name: tensors[name] for name in names if name in tensors}
     if network.spec.head.kind == "classes":
-        return hidden
-    hidden = hidden.flatten(0, 1)
+        return pooled(network, inputs)
+    hidden = network.hidden(**inputs).flatten(0, 1)
     return hidden.index_select(0, tensors["scored"]) if "scored" in tensors else hidden
 
 
@@ -76,7 +77,7 @@ class Loss(nn.Module):
         hidden = head_inputs(network, tensors)
 
         def entropy(rows: Tensor, answers: Tensor) -> Tensor:
-            logits = network.logits(rows, tensors.get("mask"))
+            logits = network.logits(rows)
             return self.entropy(logits, answers, self.settings.label_smoothing) * weight
 
         size = rows_at_once(network, hidden.device)

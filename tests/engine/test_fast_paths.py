@@ -11,6 +11,7 @@ from engine.recipe import load_recipe, with_values
 from engine.recipe.costs import completed
 from engine.training.fast.compiler import FIRST_STEP, repays
 from engine.training.fast.dropout import QuickDropout
+from engine.training.fast.pooling import pooled
 from engine.training.fast.vocabulary import align_vocabulary
 from engine.training.learner import Learner
 from engine.training.noise import random_batch
@@ -148,6 +149,31 @@ def test_an_aligned_vocabulary_changes_no_gradient():
         F.cross_entropy(network(batch.inputs).mT, batch.targets).backward()
         results.append([weight.grad for weight in network.parameters()])
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize(
+    ("preset", "pooling", "tokens"),
+    [("bert-tiny", "first", 1), ("gpt-tiny", "last", 1), ("bert-tiny", "mean", 8)],
+)
+def test_pooling_early_changes_no_score_or_gradient(preset, pooling, tokens):
+    head = {"kind": "classes", "classes": 3, "pooling": pooling}
+    network = random_network(
+        tiny_recipe(preset, {"model.stem.vocabulary": 20, "model.head": head}).model
+    )
+    inputs = uneven_batch(length=8).inputs
+    mask = torch.tensor([[0, 0, 1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 0, 0, 0, 0]]).bool()
+    seen = []
+    last = list(network.named_layers().values())[-1]
+    last.register_forward_hook(lambda layer, given, made: seen.append(made.shape[1]))
+    found, expected = (
+        (scores, torch.autograd.grad(scores.square().sum(), list(network.parameters())))
+        for scores in (
+            network.logits(pooled(network, {"inputs": inputs, "mask": mask})),
+            network(inputs, mask),
+        )
+    )
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    assert seen == [tokens, 8]
 
 
 @pytest.mark.parametrize(
