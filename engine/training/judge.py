@@ -39,16 +39,13 @@ class Judge:
         """
         position, began = self.position, time.perf_counter()
         spare = self._generating <= GENERATING * position.seconds + HEAD_START
-        objective = self.model.recipe.objective
         evaluation = evaluate(self.model, self.dataset, self.limit, generate=spare)
-        validated = time.perf_counter()
         if not self._record(evaluation):
             return False
-        if spare or objective != "next-token":
+        if spare or self.model.recipe.objective != "next-token":
             self._show(evaluation)
         if spare:
-            for_bleu = objective == "translate"
-            self._generating += validated - began if for_bleu else time.perf_counter() - validated
+            self._generating += time.perf_counter() - began
         position.since_best += 1
         if (score := self._score(evaluation)) > position.best_score:
             position.best_step, position.best_score, position.since_best = position.step, score, 0
@@ -61,7 +58,10 @@ class Judge:
         evaluation = evaluate(self.model, self.dataset, progress=progress)
         if not self._record(evaluation):
             return False
-        score = self._score(evaluate(self.model, self.dataset, self.limit, generate=False))
+        few = evaluation
+        if self.limit < self.dataset.report.validation:
+            few = evaluate(self.model, self.dataset, self.limit, generate=False)
+        score = self._score(few)
         if score >= position.best_score or not self._best_beats(evaluation, keeper, progress):
             position.best_step, position.best_score = position.step, score
         self.journal.write(self.journal.run.examples().rewind, position.step - 1)  # no step twice

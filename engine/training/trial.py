@@ -16,7 +16,9 @@ from engine.recipe.memory import memory_problem
 from engine.recipe.problems import check, unresolved
 from engine.training.assemble import assemble
 from engine.training.capacity import machine_for, refuse_too_large
+from engine.training.fast.compiler import repays
 from engine.training.learner import Learner
+from engine.training.legs import count_tokens
 from engine.training.noise import random_batch
 
 MOST_STEPS = 24
@@ -62,8 +64,7 @@ def trial(recipe: Recipe, progress: Progress = quietly) -> Trial:
         batch = dataset.batch(step) if dataset else random_batch(recipe, size)
         batch = batch.map(lambda tensor: tensor[:size])
         learner.step(batch, step).tolist()  # reading the loss waits for the device
-        tokens = batch.inputs.numel() if batch.mask is None else int(batch.mask.sum())
-        tokens = size * recipe.model.length if recipe.model.family == "vit" else tokens
+        tokens = count_tokens(batch, model.recipe.model)
         return time.perf_counter() - start, tokens / size * train.batch_size
 
     seconds, tokens, spent = list[float](), list[float](), 0.0
@@ -81,6 +82,8 @@ def trial(recipe: Recipe, progress: Progress = quietly) -> Trial:
     step = statistics.median(settled)
     data = "its data" if dataset else "random input"
     description = f"{device.type.upper()}, {learner.description}, on {data}"
+    if repays(model.recipe, device, len(model.network.named_layers()), int(tokens[0])):
+        description += ". The run itself compiles, which makes its steps quicker"
     return Trial(
         step, step * train.steps, statistics.mean(tokens) / step, len(settled), description
     )

@@ -1,1 +1,1 @@
-"""Quicker ways to take the same step. Each checks itself against the plain way, or gives way."""
+"""Quicker ways to take the same step, kept apart from the model's own code."""

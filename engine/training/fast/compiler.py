@@ -17,7 +17,8 @@ from engine.training.fast.checking import same_effect
 FIRST_STEP = 8  # by then the curve has begun, and every layer has a gradient to check
 MOST_VERSIONS = 10_000  # PyTorch's own limit, 8, counts those of every model in the process
 
-# Compiling saves passes over activations. These many in a run save about twice what it costs.
+# Compiling saves passes over activations, so a run needs this many to repay it. The CPU's figure
+# is from tests/benchmarks/compiling.py, and the card's is an estimate.
 ACTIVATIONS = {"cpu": 10**10, "cuda": 10**12}
 
 
