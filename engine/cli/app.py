@@ -11,8 +11,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from engine.cli.output import Report, console
 from engine.cli.memory import tune_memory
+from engine.cli.output import Report, console
 from engine.errors import InputError
 
 COMMANDS = {  # name: the module of engine.cli and its function, and its line in the list

@@ -24,7 +24,7 @@ def pace(home, name, mode):
 
 
 if __name__ == "__main__":
-    options = parser_for(__doc__, STEPS).parse_args()
+    options = parser_for(__doc__, STEPS, seeds=None).parse_args()
     header = "Compiling", "Plain step, ms", "Compiled, ms", "Wait, s: first, cached"
     table = Table(options.write, *header, "Repaid after, steps")
     for name in options.names:

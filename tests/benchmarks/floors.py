@@ -59,7 +59,7 @@ def measure(name, flops_rate, bandwidth):
 
 
 if __name__ == "__main__":
-    options = parser_for(__doc__, PRESETS).parse_args()
+    options = parser_for(__doc__, PRESETS, seeds=None).parse_args()
     matrix, source, copy = torch.randn(2048, 2048), torch.ones(2**26), torch.ones(2**26)
     flops_rate = 2 * 2048**3 / best(lambda: matrix @ matrix)
     bandwidth = 2 * source.nbytes / best(lambda: copy.copy_(source))

@@ -36,20 +36,23 @@ def multi30k(home, seed, folder, **settings):
     return tested(home, result, source, "bleu", **{"data.target_path": target})
 
 
+BENCHMARKS = {  # the function, its row and the target
+    "shakespeare": (shakespeare, "`gpt-small`: validation loss", "1.47"),
+    "fashion-mnist": (fashion_mnist, "Fashion-MNIST: test accuracy", "0.93 in 60 s"),
+    "multi30k": (multi30k, "Multi30k: lower-cased sacreBLEU", "38 in 60 s"),
+}
+
 if __name__ == "__main__":
-    parser = parser_for(__doc__, seeds=1)
+    parser = parser_for(__doc__, BENCHMARKS, seeds=1)
     parser.add_argument("--fashion-mnist", type=Path)
     parser.add_argument("--multi30k", type=Path)
     parser.add_argument("--steps", type=int)
     options = parser.parse_args()
     shorter = {"train.steps": options.steps} if options.steps else {}
     table = Table(options.write, "On a GPU", "Target", "Score", "In steps, s", "Whole command, s")
-    for benchmark, folder, *row in (
-        (shakespeare, True, "`gpt-small`: validation loss", "1.47"),
-        (fashion_mnist, options.fashion_mnist, "Fashion-MNIST: test accuracy", "0.93 in 60 s"),
-        (multi30k, options.multi30k, "Multi30k: lower-cased sacreBLEU", "38 in 60 s"),
-    ):
-        if folder:
+    for name in options.names:
+        benchmark, *row = BENCHMARKS[name]
+        if folder := getattr(options, name.replace("-", "_"), "bundled"):
             with tempfile.TemporaryDirectory() as home:
                 rows = [benchmark(Path(home), s, folder, **shorter) for s in range(options.seeds)]
             table.add(

@@ -134,7 +134,7 @@ def cell(home, name, side, shrink):
 
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__, WORK)
+    parser = parser_for(__doc__, WORK, seeds=None)
     parser.add_argument("--shrink", action="store_true")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--side", choices=SIDES, help="measure this one here, and print JSON")

@@ -14,7 +14,8 @@ def parser_for(description, names=(), seeds=3):
     )
     if names:
         parser.add_argument("names", nargs="*", default=list(names), help=", ".join(names))
-    parser.add_argument("--seeds", type=int, default=seeds)
+    if seeds:
+        parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     return parser
 

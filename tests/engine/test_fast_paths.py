@@ -1,5 +1,8 @@
 """Each quicker way to take a step, against the plain way."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,6 +12,7 @@ from engine.loaded import LoadedModel
 from engine.model import fresh
 from engine.recipe import load_recipe, with_values
 from engine.recipe.costs import completed
+from engine.training import objective
 from engine.training.fast.compiler import FIRST_STEP, repays
 from engine.training.fast.dropout import QuickDropout
 from engine.training.fast.pooling import pooled
@@ -36,6 +40,22 @@ def test_replay_equals_eager_or_falls_back_to_it(record, notice):
     torch.testing.assert_close(train(learner, range(9)), train(learner_of(DROPOUT), range(9)))
     assert [notice in text for text in notices] == ([True] if notice else [])
     assert all(bool(shape.replay) == (not notice) for shape in learner.replayer.shapes.values())
+
+
+@pytest.mark.parametrize("family", PRESET_OF)
+def test_no_step_reads_a_value_back_from_its_device(family, monkeypatch):
+    """A graph cannot record that. The meta device has no values, so any such read fails there."""
+    monkeypatch.setattr("engine.training.learner.autocast", lambda *_: nullcontext())
+    monkeypatch.setattr(torch, "_fused_adamw_", lambda *_, **__: None)  # it has no meta kernel
+    monkeypatch.setattr(objective, "FEW_LOGITS", 1)
+    recipe = tiny_recipe(family, {"model.layers.dropout": 0.1, "model.stochastic_depth": 0.1})
+    recipe = recipe.replace(model=completed(recipe)[0])
+    learner = Learner(LoadedModel(recipe, fresh(recipe.model, 0), None), torch.device("meta"))
+    batch = random_batch(recipe)
+    if family != "vit":
+        batch = replace(batch, mask=batch.inputs > 0)
+    assert learner.step(batch, 0).is_meta
+    assert all(weight.grad.is_meta for weight in learner.weights)
 
 
 @pytest.mark.gpu
@@ -189,3 +209,19 @@ def test_a_cpu_takes_bf16_only_where_it_gains(instructions, width, asked, chosen
     monkeypatch.setattr(devices, "_cpu_has_bf16", lambda: instructions)
     recipe = tiny_recipe(values={"model.width": width, "train.precision": asked})
     assert devices.training_precision(CPU, recipe) == chosen
+
+
+@pytest.mark.parametrize(
+    ("native", "preset", "chosen"),
+    [
+        (True, "translator-tiny", torch.bfloat16),
+        (False, "gpt-tiny", torch.float16),
+        (False, "translator-tiny", torch.float32),  # it has T5's positions
+    ],
+)
+def test_a_card_that_only_emulates_bf16_does_not_use_it(native, preset, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation: native or including_emulation
+    )
+    assert devices.training_precision(CUDA, load_recipe(preset)) == chosen
