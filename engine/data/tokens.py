@@ -1,4 +1,4 @@
-"""From a corpus to token ids in the cache, a few megabytes at a time and on every core."""
+"""From a corpus to token ids in the cache, a few megabytes at a time."""
 
 import json
 from array import array
@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from engine.data.cache import cached, key_of, mapped
-from engine.data.corpus import BLOCK, Corpus, code_points
+from engine.data.corpus import BLOCK, Corpus
+from engine.data.encoders import encoder_for
 from engine.data.tokenizer import Tokenizer, train_tokenizer
 from engine.errors import InputError
 from engine.jobs import Progress
@@ -108,8 +109,9 @@ def tokenise(
     documents: bool = False,
 ) -> Ragged:
     """A row for each span, without special tokens unless they part `documents`."""
-    end = [tokenizer.end] if documents and tokenizer.end is not None else []
-    before = tokenizer.frame()[0] if documents else []
+    end = array("i", [tokenizer.end] if documents and tokenizer.end is not None else []).tobytes()
+    before = array("i", tokenizer.frame()[0] if documents else []).tobytes()
+    several = corpus.form != "text" or len(corpus) > 1
     marked = documents and tokenizer.specials.get(tokenizer.end or 0) == DOCUMENT_END
 
     def pieces() -> Iterator[tuple[str, bool, bool]]:
@@ -117,15 +119,14 @@ def tokenise(
         for text, last in corpus.pieces(spans):
             *whole, rest = text.split(DOCUMENT_END) if marked else [text]
             yield from ((part, True, False) for part in whole)
-            yield rest, last and (corpus.form != "text" or len(corpus) > 1), last
+            yield rest, last and several, last
 
     def rows() -> Iterator[Run]:
-        encode, opening = _encoder(tokenizer), before
+        encode, opening = encoder_for(tokenizer), before
         for group in _grouped(pieces(), spans, progress):
             ids, stops = array("i"), []
             for tokens, (_, closes, last) in zip(encode([p[0] for p in group]), group, strict=True):
-                for part in (opening, tokens, end * closes):
-                    ids.extend(part)
+                ids.frombytes(opening + tokens + end * closes)
                 opening = before * closes
                 stops += [len(ids)] * last
             yield ids, stops
@@ -187,19 +188,6 @@ def _conversation(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> list[
             scored[first : after[0] + 1 if len(after) else None] = True
         cursor = start + len(content)
     return (2 * ids + scored).tolist()
-
-
-def _encoder(tokenizer: Tokenizer) -> Callable[[list[str]], list[Sequence[int]]]:
-    backend = tokenizer.literal
-    plain = backend.normalizer is None and backend.pre_tokenizer is None
-    letters = {t: i for t, i in backend.get_vocab().items() if i not in tokenizer.specials}
-    if plain and tokenizer.unknown is None and all(len(token) == 1 for token in letters):
-        table = np.full(0x110000, -1, np.int32)  # for characters, a look-up is far quicker
-        table[code_points("".join(letters))] = list(letters.values())
-        return lambda texts: [
-            array("i", ids[ids >= 0].tobytes()) for ids in (table[code_points(t)] for t in texts)
-        ]
-    return lambda texts: [e.ids for e in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 
 def _grouped(

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import normalizers, pre_tokenizers
 
+from engine.data import encoders
 from engine.data.samples import locate
 from engine.data.tokenizer import Tokenizer, train_tokenizer
 from engine.errors import InputError
@@ -27,6 +30,28 @@ def test_any_text_round_trips(kind):
         assert sum(tokenizer.byte_lengths()[index] for index in ids) == len(text.encode())
 
     check()
+
+
+@pytest.mark.parametrize("design", ["bpe", "unigram", "bert", "prefix space", "added phrase"])
+def test_tokenising_in_bulk_gives_the_tokenizers_own_ids(design, monkeypatch):
+    spaces = [" ", " ", "\n", "\t", "\r", "\x0c", "\x1c", "\x85", "\xa0", "\u3000"]
+    parts = [*spaces, "the", "We", "'s", "'", ".", "1", "\u0301", "Σ", "字", "😀", "</s>"]
+    random = np.random.default_rng(0)
+    texts = ["".join(random.choice(parts, random.integers(30))) for _ in range(1000)]
+    kind = {"bert": "wordpiece", "unigram": "unigram"}.get(design, "bpe")
+    spec = TokenizerSpec(kind=kind, vocabulary=600, lowercase=True)
+    tokenizer = train_tokenizer(spec, texts, "translate")
+    if design == "bert":
+        tokenizer.backend.normalizer = normalizers.BertNormalizer()
+    elif design == "prefix space":
+        tokenizer.backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    elif design == "added phrase":
+        tokenizer.backend.add_tokens(["the the"])
+    monkeypatch.setattr(encoders, "REMEMBERED", 100_000)
+    encode = encoders.encoder_for(tokenizer)
+    found = [ids for start in range(0, 1000, 100) for ids in encode(texts[start : start + 100])]
+    expected = [tokenizer.encode(text, special=False, literal=True) for text in texts]
+    assert [np.frombuffer(ids, np.int32).tolist() for ids in found] == expected
 
 
 def test_characters_have_only_the_special_tokens_they_need():
