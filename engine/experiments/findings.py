@@ -12,7 +12,7 @@ from engine.experiments.verdicts import PowerLaw, Values, Verdict, judge
 from engine.recipe.costs import costs
 from engine.runs import Run, Summary
 from engine.runs.curves import Array, smoothed, spread
-from engine.runs.history import Metrics
+from engine.runs.history import Metrics, read_metrics
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _metrics(run: Run) -> Metrics:
 
 @lru_cache(maxsize=64)
 def _read(run: Run, *stamp: int) -> Metrics:
-    return Metrics().extended(run.metrics().rows())
+    return read_metrics(run.metrics())
 
 
 def _state(study: Study, summary: Summary, found: dict[str, Any], active: bool) -> tuple[str, str]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +22,12 @@ from engine.runs.logs import Log, Row
 from engine.runs.run import Run
 from engine.runs.summary import Summary
 
+Number = int | float | None
+
 AXES = ("step", "tokens", "seconds")
 KEPT_ROWS = 400  # of examples and of layer statistics, however long the run
 CHUNK = 2**19  # bytes parsed at once, since parsing lets no other thread run
+NO_VALUES = np.empty(0, np.int32), np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +40,34 @@ class Metrics:
     def __len__(self) -> int:
         return self.axes.shape[1]
 
-    def extended(self, rows: list[Row]) -> Metrics:
-        if not rows:
-            return self
-        axes = np.array([[row.get(axis) or 0 for row in rows] for axis in AXES], float)
-        axes = np.maximum.accumulate(np.hstack([self.axes[:, -1:], axes]), axis=1)[:, -len(rows) :]
-        figures = dict(self.figures)
-        for key in set().union(*rows) - set(AXES):
-            found = [i for i, row in enumerate(rows) if isinstance(row.get(key, ""), Number)]
-            index, values = figures.get(key, (np.empty(0, np.int32), np.empty(0)))
-            figures[key] = (
-                np.concatenate([index, np.array(found, np.int32) + len(self)]),
-                np.concatenate([values, np.array([rows[i][key] for i in found], float)]),
-            )
-        return Metrics(np.hstack([self.axes, axes]), figures)
+    @classmethod
+    def of(cls, rows: list[Row]) -> Metrics:
+        figures = {key: _column(rows, key) for key in set().union(*rows)}
+        axes = np.zeros((len(AXES), len(rows)))
+        for axis, name in zip(axes, AXES, strict=True):
+            index, values = figures.pop(name, NO_VALUES)
+            axis[index] = values
+        return cls(axes, figures)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Metrics]) -> Metrics:
+        """The parts' rows one after another, with axes that never go back."""
+        pieces, start = defaultdict(list), 0
+        for part in parts:
+            for key, (index, values) in part.figures.items():
+                pieces[key].append((index + start, values))
+            start += len(part)
+        figures = {
+            key: (np.concatenate([i for i, _ in found]), np.concatenate([v for _, v in found]))
+            for key, found in pieces.items()
+        }
+        return cls(np.fmax.accumulate(np.hstack([part.axes for part in parts]), axis=1), figures)
 
     def has(self, figure: str) -> bool:
         return figure in self.figures and bool(np.isfinite(self.figures[figure][1]).any())
 
     def curve(self, figure: str, axis: str = "step") -> tuple[Array, Array]:
-        index, values = self.figures.get(figure, (np.empty(0, np.int32), np.empty(0)))
+        index, values = self.figures.get(figure, NO_VALUES)
         x = self.axes[AXES.index(axis)]
         return (x if len(index) == len(x) else x[index]), values
 
@@ -64,7 +78,25 @@ class Metrics:
         return float(np.interp(place, *(self.axes[AXES.index(a)] for a in (source, target))))
 
 
-Number = int | float | None
+def _column(rows: list[Row], key: str) -> tuple[np.ndarray, Array]:
+    """The rows in which a key has a number or null, and those values."""
+    with suppress(KeyError, TypeError, ValueError):  # the quick way, for a figure of every step
+        values = np.fromiter(map(itemgetter(key), rows), float, len(rows))
+        return np.arange(len(rows), dtype=np.int32), values
+    found = [i for i, row in enumerate(rows) if key in row and isinstance(row[key], Number)]
+    return np.array(found, np.int32), np.array([rows[i][key] for i in found], float)
+
+
+def read_metrics(log: Log, known: Metrics | None = None) -> Metrics:
+    """`known`, which was read from this log before, with the rows added since."""
+    parts = [Metrics() if known is None else known]
+    while True:
+        rows, rewound = log.read(CHUNK)
+        if rewound:
+            parts = [Metrics()]
+        if not rows:
+            return Metrics.joined(parts) if len(parts) > 1 else parts[0]
+        parts.append(Metrics.of(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +154,8 @@ class Follower:
     def read(self) -> History:
         """The same object as last time if nothing has changed."""
         old = self.history
-        new: dict[str, Any] = {"summary": self.run.summary(), "metrics": self._read_metrics()}
+        new: dict[str, Any] = {"summary": self.run.summary()}
+        new["metrics"] = read_metrics(self._metrics, old.metrics)
         for name, log in self._logs.items():
             new[name] = _read_rows(log, getattr(old, name), thin=name != "events")
         if new["summary"] != old.summary:
@@ -138,14 +171,6 @@ class Follower:
         if changed:
             self.history = replace(old, **changed)
         return self.history
-
-    def _read_metrics(self) -> Metrics:
-        metrics = self.history.metrics
-        while True:
-            rows, rewound = self._metrics.read(CHUNK)
-            metrics = (Metrics() if rewound else metrics).extended(rows)
-            if not rows:
-                return metrics
 
 
 def _read_rows(log: Log, kept: tuple[Row, ...], thin: bool) -> tuple[Row, ...]:

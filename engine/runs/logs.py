@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from engine.runs.files import to_json
 
 Row = dict[str, Any]
@@ -70,8 +72,8 @@ class Log:
 
 
 def _parse(data: bytes) -> list[Row]:
-    with suppress(ValueError):
-        return json.loads(b"[" + data[:-1].replace(b"\n", b",") + b"]")
+    with suppress(ValueError):  # pydantic's parser takes a third of the time
+        return from_json(b"[" + data[:-1].replace(b"\n", b",") + b"]", cache_strings="keys")
     rows = []
     for line in data.split(b"\n"):  # a damaged line costs only itself
         with suppress(ValueError):

@@ -43,6 +43,16 @@ def test_a_resume_from_an_earlier_checkpoint_replaces_the_lost_steps(run):
     assert np.isnan(losses[-1])
 
 
+def test_a_damaged_line_or_a_stray_value_costs_only_itself(run):
+    run.metrics().append(rows([1, 2]))
+    with run.metrics().path.open("a") as file:
+        file.write('{"step": 3, "lo\n{"step": 4, "loss": "high", "seconds": null}\n')
+    run.metrics().append(rows([5]))
+    metrics = Follower(run).read().metrics
+    assert [part.tolist() for part in metrics.curve("loss")] == [[1, 2, 5], [1, 2, 5]]
+    assert metrics.convert(4, "step", "seconds") == 1
+
+
 def test_a_long_run_keeps_a_bounded_and_even_share_of_its_examples(run):
     follower = Follower(run)
     for start in range(0, 5000, 100):
