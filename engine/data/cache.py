@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from engine.data.files import names_in
 from engine.errors import InputError
 from engine.folders import cache_folder
 from engine.jobs import Progress
 
-VERSION = 2  # raise it when the same files and settings would be prepared differently
+VERSION = 3  # raise it when the same files and settings would be prepared differently
 KEPT = 30 * 86_400  # seconds for which an entry that is not used is kept
 SMALL = 2**24  # up to this many bytes are hashed every time
 
@@ -71,26 +72,31 @@ def cached(
     return folder, json.loads(facts.read_bytes())
 
 
-def content_hash(files: Sequence[Path], progress: Progress) -> str:
-    """Large sources are hashed once for as long as their sizes and times stay the same."""
-    stats = [file.stat() for file in files]
-    total = sum(stat.st_size for stat in stats)
+def content_hash(source: Path, progress: Progress) -> str:
+    """Of the names and the bytes of a file, or of a folder's files.
+
+    A large source is read only once for as long as its files' sizes and times stay the same.
+    """
+    names, parent = names_in(source), os.fspath(source.parent)
+    stats = (os.stat(f"{parent}/{name}") for name in names)  # noqa: PTH116
+    stamps = np.array([(stat.st_size, stat.st_mtime, stat.st_ctime) for stat in stats])
+    sizes = stamps[:, 0].astype(np.int64)
+    total = int(sizes.sum())
 
     def read(_: Path | None = None) -> str:
         digest, done = hashlib.sha256(), 0
-        for file, stat in zip(files, stats, strict=True):
-            digest.update(f"{stat.st_size}:".encode())
-            with suppress(PermissionError), file.open("rb") as stream:  # the reader will name it
-                while block := stream.read(2**22):
+        for name in names:
+            # A file that cannot be opened is named by its reader.
+            with suppress(PermissionError), (source.parent / name).open("rb") as file:
+                while block := file.read(2**22):
                     digest.update(block)
                     done += len(block)
                     progress("Checking the files", done / max(done, total))
-        return digest.hexdigest()
+        return key_of(names, sizes, digest.hexdigest())
 
     if total <= SMALL:
         return read()
-    signature = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    return cached("hash", [list(map(os.fspath, files)), signature], read, progress)[1]
+    return cached("hash", [parent, names, stamps], read, progress)[1]
 
 
 def mapped(path: Path, dtype: Any) -> np.ndarray:

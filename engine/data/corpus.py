@@ -11,7 +11,6 @@ import numpy as np
 
 from engine.data.cache import cached, content_hash, key_of, mapped
 from engine.data.columns import USUAL, Form
-from engine.data.files import files_in
 from engine.data.records import Reader, Row
 from engine.data.samples import locate
 from engine.data.sources import sources_of
@@ -68,8 +67,7 @@ class Corpus:
         The file is read, not mapped, so that its pages do not count as this process's memory.
         """
         with (self.folder / "text").open("rb") as file:
-            for start, stop in spans:
-                start, stop = int(start), int(stop)
+            for start, stop in zip(*(map(int, edge) for edge in spans.T), strict=True):
                 while True:
                     file.seek(start)
                     block = file.read(min(size, stop - start))
@@ -107,9 +105,7 @@ def read_corpus(recipe: Recipe, progress: Progress, validation_only: bool = Fals
 
     key: list[Any] = [recipe.objective, data.encoding, data.header, len(sources)]
     key += [getattr(data, setting) for setting in USUAL]
-    for source in filter(None, (source for pair in sources for source in pair)):
-        files = files_in(source)
-        key += [[f.relative_to(source.parent).parts for f in files], content_hash(files, progress)]
+    key += [content_hash(path, progress) for pair in sources for path in pair if path]
     folder, facts = cached("text", key, build, progress)
     facts |= {name: mapped(folder / name, np.int64) for name in ("bounds", "labels", "keys")}
     facts["notes"][:0] = found.notes

@@ -14,37 +14,53 @@ from typing import IO, TextIO
 from engine.errors import InputError
 
 CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")  # which text has next to none of
-LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
+LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "lost+found"}
+GZIP = b"\x1f\x8b"  # how such a file starts
 
 
 def suffix(path: Path) -> str:
     """The ending that says what a file holds: `.csv` for `a.CSV.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
 
 def files_in(path: Path) -> list[Path]:
     """The file itself, or all that a folder holds but hidden files, in a fixed order."""
+    return [path.parent / name for name in names_in(path)]
+
+
+def names_in(path: Path) -> list[str]:
+    """`files_in` as paths from the parent of `path`. Text is far quicker to make than a Path."""
     if not path.is_dir():
-        return [path]
-    files: list[Path] = []
+        return [path.name]
     seen = set()
-    for folder, folders, names in os.walk(path, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            folders.clear()
-            continue
+
+    def walk(folder: Path, prefix: str) -> Iterator[str]:
+        if (real := folder.resolve()) in seen:  # links can lead in a circle
+            return
         seen.add(real)
-        folders[:] = sorted(filter(visible, folders))
-        files += filter(Path.is_file, (Path(folder, n) for n in sorted(filter(visible, names))))
-    if not files:
+        with os.scandir(folder) as found:
+            entries = [entry for entry in found if visible(entry.name)]
+        yield from sorted(prefix + entry.name for entry in entries if entry.is_file())
+        for name in sorted(entry.name for entry in entries if entry.is_dir()):
+            yield from walk(folder / name, f"{prefix}{name}/")
+
+    try:
+        names = list(walk(path, f"{path.name}/" if path.name else ""))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    if not names:
         raise InputError(f"The folder {path} holds no files.")
-    return files
+    return names
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Unpacked if it is gzipped, whatever its name: browsers unpack files and leave the `.gz`."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file  # type: ignore[misc]
+        with path.open("rb") as file:
+            packed = file.peek(len(GZIP)).startswith(GZIP)
+            with gzip.open(file) if packed else file as stream:
+                yield stream  # type: ignore[misc]
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path} is not a whole gzip file. Copy or download it again.") from None
     except PermissionError as error:

@@ -7,6 +7,7 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,11 +40,14 @@ def read_pixels(path: Path, stem: PatchStem) -> np.ndarray:
     from PIL import Image, ImageOps
 
     too_large = InputError(f"{path} is over the limit of {MOST_PIXELS:,} pixels. Scale it down.")
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # checked below
+    warnings.filterwarnings("ignore", module="PIL")  # of damaged metadata, and of great size
     try:
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height <= MOST_PIXELS:
-                return fitted(ImageOps.exif_transpose(image), stem)
+                image.load()
+                with suppress(Exception):  # cameras write faulty EXIF, which fails in many ways
+                    ImageOps.exif_transpose(image, in_place=True)
+                return fitted(image, stem)
     except FileNotFoundError:
         raise InputError(f"There is no picture at {path}.") from None
     except Image.DecompressionBombError:
@@ -58,16 +62,22 @@ def fitted(image: Image, stem: PatchStem) -> np.ndarray:
     from PIL import Image
 
     if image.mode.startswith(("I", "F")):  # `convert` would clip these, not scale them
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        tops = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
-        top = next((top for top in tops if values.max() <= top), values.max())
-        image = Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
+        image = Image.fromarray(_in_8_bits(image))
     elif image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     image = image.convert("RGB" if stem.channels == 3 else "L")
     image = image.resize((stem.image_size,) * 2, Image.Resampling[stem.resample.upper()])
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy()
+
+
+def _in_8_bits(image: Image) -> np.ndarray:
+    """16 bits have a known white. In 32, it is the usual one that the brightest pixel is near."""
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
+    known = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
+    whites = (65535,) if known else (1, 255, 65535)
+    white = next((white for white in whites if values.max() < 1.5 * white), values.max())
+    return (values * (255 / white)).round().clip(max=255).astype(np.uint8)
 
 
 def is_idx(path: Path) -> bool:
@@ -91,11 +101,10 @@ def read_idx(path: Path, dimensions: tuple[int, ...]) -> Iterator[np.ndarray]:
         magic = file.read(4)
         sizes = file.read(4 * magic[3]) if magic[:3] == b"\0\0\x08" and len(magic) == 4 else b""
         if len(sizes) not in (4 * count for count in dimensions):
-            raise InputError(
-                f"{path} is not an IDX file of {'labels' if 1 in dimensions else 'images'}."
-            )
+            what = "labels" if 1 in dimensions else "images"
+            raise InputError(f"{path} is not an IDX file of {what}, stored as unsigned bytes.")
         count, *shape = np.frombuffer(sizes, ">u4").tolist()
-        size = math.prod(shape)
+        size, shape = math.prod(shape), shape[:2] if shape[2:] == [1] else shape
         if not count or not 0 < size <= MOST_PIXELS or shape[2:] not in ([], [3]):
             raise InputError(f"{path} holds no usable pictures: its shape is {[count, *shape]}.")
         at_once = max(1, 2**20 // size)

@@ -69,7 +69,8 @@ class Pictures(Dataset):
 
 def _pictures_in(path: Path) -> Path:
     """A folder of classes, or an IDX file: of a folder that holds several, the training one."""
-    entries = sorted(path.iterdir()) if path.is_dir() else [path]
+    # torchvision keeps them in `raw`.
+    entries = sorted([*path.iterdir(), *path.glob("raw/*-ubyte*")]) if path.is_dir() else [path]
     images = [
         entry for entry in entries if is_idx(entry) and (entry == path or "images" in entry.name)
     ]
@@ -84,18 +85,14 @@ def _pictures_in(path: Path) -> Path:
 
 
 def _decoded(sources: list[Path], stem: PatchStem, progress: Progress) -> tuple[Path, Any]:
-    listings = [
-        files_in(path) if path.is_dir() else [path, idx_labels_file(path)] for path in sources
-    ]
-
     def build(folder: Path) -> dict[str, Any]:
         facts: dict[str, Any] = {"names": [], "labels": [], "notes": []}
         keys = bytearray()
         with (folder / "pixels").open("wb") as file:
-            for source, files in zip(sources, listings, strict=True):
+            for source in sources:
                 before = len(keys)
                 read = _from_folder if source.is_dir() else _from_idx
-                for name, label, pixels in read(source, files, stem, progress, facts["notes"]):
+                for name, label, pixels in read(source, stem, progress, facts["notes"]):
                     file.write(raw := pixels.tobytes())
                     keys += hashlib.sha256(raw).digest()[:8]
                     facts["names"].append(name)
@@ -108,14 +105,14 @@ def _decoded(sources: list[Path], stem: PatchStem, progress: Progress) -> tuple[
         return facts | {"digest": hashlib.sha256(keys).hexdigest()}
 
     key: list[Any] = [stem.channels, stem.image_size, stem.resample]
-    for source, files in zip(sources, listings, strict=True):
-        depth = len(source.parts) - 1
-        key += [[file.parts[depth:] for file in files], content_hash(files, progress)]
+    for source in sources:
+        paths = [source] if source.is_dir() else [source, idx_labels_file(source)]
+        key.append([content_hash(path, progress) for path in paths])
     return cached("pictures", key, build, progress)
 
 
 def _from_folder(
-    folder: Path, files: list[Path], stem: PatchStem, progress: Progress, notes: list[str]
+    folder: Path, stem: PatchStem, progress: Progress, notes: list[str]
 ) -> Iterator[Picture]:
     def decode(file: Path) -> np.ndarray | None:
         try:
@@ -123,6 +120,7 @@ def _from_folder(
         except InputError:
             return None
 
+    files = files_in(folder)
     names = {file: "/".join(file.parts[len(folder.parts) :]) for file in files}
     pictures = [file for file in files if suffix(file) in PICTURES and "/" in names[file]]
     broken = []
@@ -145,9 +143,10 @@ def _from_folder(
 
 
 def _from_idx(
-    path: Path, files: list[Path], stem: PatchStem, progress: Progress, notes: list[str]
+    path: Path, stem: PatchStem, progress: Progress, notes: list[str]
 ) -> Iterator[Picture]:
-    labels = np.concatenate(list(read_idx(files[1], (1,))))
+    labels_file = idx_labels_file(path)
+    labels = np.concatenate(list(read_idx(labels_file, (1,))))
     count = 0
     for block in read_idx(path, (3, 4)):
         progress("Reading pictures", min(1, count / len(labels)))
@@ -162,5 +161,5 @@ def _from_idx(
         count += len(block)
     if count != len(labels):
         raise InputError(
-            f"{path.name} has {count:,} pictures and {files[1].name} {len(labels):,} labels."
+            f"{path.name} has {count:,} pictures and {labels_file.name} {len(labels):,} labels."
         )

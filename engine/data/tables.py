@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -24,7 +24,7 @@ from engine.jobs import Progress, quietly
 
 DELIMITED = (".csv", ".tsv", ".tab")
 JSON = (".json", ".jsonl", ".ndjson")
-PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".pq", ".parq")
 TABLES = DELIMITED + JSON + PARQUET
 LONGEST_LINE = 2**26  # characters in a line or a cell
 LARGEST_JSON = 2**28  # characters in a JSON file that is not JSON Lines
@@ -269,10 +269,20 @@ def _parquet(path: Path) -> Table:
         except (pyarrow.ArrowException, OSError) as error:
             raise InputError(f"{path} is not a Parquet file that can be read: {error}") from None
 
+    def cells(name: str, column: Any) -> Iterator[str]:
+        try:
+            if pyarrow.types.is_temporal(column.type):  # Python's times have no nanoseconds
+                column = column.cast("string")
+            elif pyarrow.types.is_floating(column.type):  # pandas makes 1.0 of 1 beside a gap
+                return ("" if n in (None, "nan") else n for n in column.cast("string").to_pylist())
+            return map(_cell, column.to_pylist())
+        except (ValueError, OverflowError, pyarrow.ArrowException) as error:
+            raise InputError(f"The column {name} of {path.name} cannot be read: {error}") from None
+
     def read(progress: Progress) -> Iterator[Row]:
-        columns: Iterator[Sequence[Any]] = (b.to_pydict().values() for b in batches(progress))
+        columns = (map(cells, batch.column_names, batch.columns) for batch in batches(progress))
         rows = chain.from_iterable(zip(*batch, strict=True) for batch in columns)
-        return ((number, list(map(_cell, row))) for number, row in enumerate(rows, 1))
+        return enumerate(map(list, rows), 1)
 
     names: list[str] = next((batch.column_names for batch in batches(quietly)), [])
     return Table(path, names, True, read, unit="row")

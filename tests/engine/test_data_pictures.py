@@ -1,11 +1,12 @@
 import gzip
 import shutil
+import struct
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from engine.data import images
+from engine.data import cache, images
 from engine.data.dataset import prepare
 from engine.data.images import read_pixels
 from engine.data.samples import locate
@@ -44,6 +45,41 @@ def test_pictures_are_upright_and_on_white(tmp_path):
     np.testing.assert_allclose(read_pixels(tmp_path / "a.JPEG", STEM)[0].astype(int), GREY, atol=2)
     Image.new("RGBA", (3, 3), (0, 0, 0, 0)).save(tmp_path / "b.png")
     assert (read_pixels(tmp_path / "b.png", STEM) == 255).all()
+
+
+def test_faulty_exif_costs_no_picture(tmp_path):
+    turn, text_for_a_number = (274, 3, 1, b"\6"), (282, 2, 3, b"72")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (turn, text_for_a_number))
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    Image.fromarray(np.rot90(GREY)).save(tmp_path / "a.png", exif=exif)
+    Image.fromarray(GREY).save(tmp_path / "b.png", exif=b"Exif\0\0 not so")
+    for name in ("a.png", "b.png"):
+        np.testing.assert_array_equal(read_pixels(tmp_path / name, STEM)[0], GREY)
+
+
+def test_the_brightest_pixel_does_not_change_the_scale(tmp_path):
+    Image.fromarray(GREY.astype(np.uint16)).save(tmp_path / "dark.pgm")
+    assert read_pixels(tmp_path / "dark.pgm", STEM).max() == 1
+    values = GREY / np.float32(255)
+    values[0, :2] = np.inf, 1.02
+    Image.fromarray(values).save(tmp_path / "bright.tiff")
+    np.testing.assert_array_equal(read_pixels(tmp_path / "bright.tiff", STEM)[0, 1:], GREY[1:])
+
+
+@pytest.mark.parametrize("small", [0, 2**24])
+def test_a_changed_or_moved_picture_is_noticed(tmp_path, monkeypatch, small):
+    monkeypatch.setattr(cache, "SMALL", small)
+    fill(tmp_path, ["a", "b"], 4)
+    assert on(tmp_path).pixels.max() == 103
+    Image.new("L", (30, 30), 200).save(tmp_path / "b" / "0.PNG")
+    assert on(tmp_path).pixels.max() == 200
+    (tmp_path / "b" / "0.PNG").rename(tmp_path / "a" / "9.PNG")
+    assert on(tmp_path).report.classes == {"a": 5, "b": 3}
+
+
+def test_idx_files_are_found_where_torchvision_keeps_them(tmp_path):
+    shutil.copytree(locate("sample:fashion-mnist").parent, tmp_path / "FashionMNIST" / "raw")
+    assert on(tmp_path).pixels.tobytes() == on("sample:fashion-mnist").pixels.tobytes()
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):

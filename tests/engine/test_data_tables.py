@@ -85,6 +85,34 @@ def test_parquet(tmp_path):
     assert "row 2" in notes
 
 
+@pytest.mark.parametrize("name", ["a.parquet.gzip", "a.parquet.gz", "a.parq"])
+def test_parquet_as_pandas_writes_it(tmp_path, name):
+    import pyarrow.parquet
+
+    at = pyarrow.array([1_700_000_000_123_456_789] * 3, pyarrow.timestamp("ns"))
+    text = pyarrow.array(["a b", "c d", "e f"]).dictionary_encode()
+    label = pyarrow.array([1, float("nan"), 0.1], pyarrow.float32())
+    table = pyarrow.table([at, at, text, label], names=["at", "at", "text", "label"])
+    with (tmp_path / name).open("wb") as file:
+        pyarrow.parquet.write_table(table, file, compression="gzip")
+    assert read(tmp_path / name)[0] == [["a b", "1"], ["e f", "0.1"]]
+
+
+def test_a_parquet_column_that_is_not_utf8_is_named(tmp_path):
+    import pyarrow.parquet
+
+    text = pyarrow.array([b"caf\xe9"]).view(pyarrow.string())
+    pyarrow.parquet.write_table(pyarrow.table({"text": text}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match=r"column text of a\.parquet"):
+        read(tmp_path / "a.parquet")
+
+
+def test_gzip_is_known_by_its_content_and_not_by_its_name(tmp_path):
+    (tmp_path / "unpacked.csv.gz").write_bytes(CLEAN.encode())
+    (tmp_path / "packed.csv").write_bytes(gzip.compress(CLEAN.encode()))
+    assert read(tmp_path / "unpacked.csv.gz")[0] == read(tmp_path / "packed.csv")[0] == ROWS
+
+
 def test_a_huge_cell_is_read_and_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
     rows = [["word " * 40_000 + "end", "long"], *ROWS]
     path = save(tmp_path, "a.csv", written([HEADER, *rows]))
