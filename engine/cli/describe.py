@@ -15,8 +15,8 @@ from engine.jobs import Progress
 from engine.recipe import Recipe, load_recipe, preset_names
 from engine.recipe.costs import costs
 from engine.recipe.files import template_names
-from engine.recipe.problems import check
-from engine.runs import is_run
+from engine.recipe.problems import check, unresolved
+from engine.runs import Run, is_run
 
 
 def describe(
@@ -51,7 +51,7 @@ def describe(
 
 def _read(source: str, progress: Progress) -> Recipe:
     if is_run(source):
-        return load_recipe(Path(source) / "recipe.toml")
+        return Run(source).recipe
     bundled = source in (*preset_names(), *template_names())
     if source.endswith(".toml") or (bundled and not Path(source).is_dir()):
         return load_recipe(source)
@@ -63,9 +63,7 @@ def _read(source: str, progress: Progress) -> Recipe:
 def _completed(recipe: Recipe, progress: Progress) -> Recipe:
     """With the sizes that a pretrained model and the data decide, if the data is at hand."""
     tokenizer = None
-    groups = (*recipe.model.encoder, *recipe.model.decoder)
-    unresolved = costs(recipe).assumptions or all(g.source_block is None for g in groups)
-    if recipe.model.pretrained and unresolved:
+    if recipe.model.pretrained and (unresolved(recipe) or costs(recipe).assumptions):
         from engine.interop.finetune import resolve
 
         recipe, tokenizer = resolve(recipe, progress)

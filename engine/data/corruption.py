@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from engine.data.batch import IGNORED
+from engine.data.ragged import Ragged, joined
 from engine.data.tokenizer import Tokenizer
-from engine.data.tokens import Ragged, joined
 from engine.errors import InputError
 from engine.recipe import Recipe
 

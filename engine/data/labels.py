@@ -8,9 +8,7 @@ from engine.data.files import counted, listed
 from engine.data.order import held_out
 from engine.errors import InputError
 from engine.recipe import DataSpec, Recipe
-from engine.recipe.model import ClassHead
-
-MOST_CLASSES = 100_000
+from engine.recipe.model import MOST_CLASSES, ClassHead
 
 
 def sides(

@@ -13,7 +13,9 @@ SHAPES = 32  # different shapes of batch, each of which a GPU records as a graph
 
 def held_out(keys: np.ndarray, data: DataSpec, strata: np.ndarray | None = None) -> np.ndarray:
     """True at the validation records. Equal keys stay together, whatever the records' order."""
-    _, first, group, sizes = np.unique(keys, True, True, True)
+    _, first, group, sizes = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(first) < 2:
         raise InputError(
             "The data is too short: it needs two different records, to train and to validate on."

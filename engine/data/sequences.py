@@ -14,8 +14,9 @@ from engine.data.corruption import corruption_for, room_in, source_and_target
 from engine.data.files import counted, listed
 from engine.data.labels import sides, with_classes
 from engine.data.order import ByLength, kept_for_training
+from engine.data.ragged import Ragged, joined
 from engine.data.tokenizer import Tokenizer
-from engine.data.tokens import Ragged, joined, tokenise, tokenise_dialogues, tokenizer_for
+from engine.data.tokens import tokenise, tokenise_dialogues, tokenizer_for
 from engine.errors import InputError
 from engine.jobs import Progress
 from engine.recipe import Recipe

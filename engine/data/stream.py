@@ -10,8 +10,9 @@ from engine.data.corruption import corruption_for
 from engine.data.files import counted
 from engine.data.labels import sides
 from engine.data.order import Epochs, scrambled
+from engine.data.ragged import Ragged, joined
 from engine.data.tokenizer import Tokenizer
-from engine.data.tokens import Ragged, joined, tokenise, tokenizer_for
+from engine.data.tokens import tokenise, tokenizer_for
 from engine.errors import InputError
 from engine.jobs import Progress
 from engine.recipe import Recipe
@@ -31,9 +32,8 @@ class Stream(Dataset):
         validation_only: bool,
     ) -> None:
         self.recipe, self.corpus = recipe, corpus
-        report = self.report = Report(
-            corpus.form, corpus.records, {"text": corpus.text(0, most=500)}
-        )
+        first = {"text": corpus.text(0, most=500)}
+        report = self.report = Report(corpus.form, corpus.records, first)
         spans = self._split(validation_only)
         self.fingerprint = key_of(corpus.digest, *spans)
         ends = recipe.objective == "next-token"
@@ -61,9 +61,8 @@ class Stream(Dataset):
         windows = max(1, (room - self.width + 1) // self.width)  # that fit at every offset
         self.slack = room - windows * self.width
         self.order = Epochs(windows, recipe.train.batch_size, recipe.train.seed)
-        self.prompt = _opening(
-            corpus.between(spans[1][0, 0], min(spans[1][0, 1], spans[1][0, 0] + 400))
-        )
+        start, stop = spans[1][0]
+        self.prompt = _opening(corpus.between(start, min(stop, start + 400)))
 
     def arrays(self, step: int) -> Arrays:
         windows, epochs = self.order.batch(step)
@@ -103,9 +102,8 @@ class Stream(Dataset):
         distinct = np.sort(np.unique(corpus.keys, return_index=True)[1])
         enough = MANY_FILES if corpus.form == "text" else 2
         if validation_only or corpus.own < len(corpus) or len(distinct) >= enough:
-            return list(
-                map(corpus.spans, sides(corpus.keys, corpus.own, data, validation_only, notes))
-            )
+            both = sides(corpus.keys, corpus.own, data, validation_only, notes)
+            return [corpus.spans(records) for records in both]
         if copies := len(corpus) - len(distinct):
             notes.append(f"Left out {counted(copies, 'file')} with the same text as another.")
         spans = corpus.spans(distinct)

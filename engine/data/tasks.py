@@ -12,16 +12,15 @@ from engine.data.cache import key_of
 from engine.data.corpus import code_points
 from engine.data.corruption import room_in, source_and_target
 from engine.data.order import scrambled
+from engine.data.ragged import Ragged, joined
 from engine.data.tokenizer import Tokenizer, train_tokenizer
-from engine.data.tokens import Ragged, joined
 from engine.errors import InputError
 from engine.recipe import Recipe, TokenizerSpec
 
 VALIDATION = 512  # examples
 Random = np.random.Generator
-Drawn = tuple[
-    np.ndarray, np.ndarray
-]  # questions and answers as ASCII [examples, letters]; 0 is none
+# Questions and answers as ASCII, [examples, letters]. 0 is no letter.
+Drawn = tuple[np.ndarray, np.ndarray]
 
 
 def _induction(random: Random, count: int, context: int) -> Drawn:

@@ -1,16 +1,16 @@
 """An experiment as its file describes it."""
 
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from engine.errors import InputError
 from engine.experiments.figures import FIGURES
 from engine.folders import ASSETS
 from engine.recipe.fields import Table
+from engine.recipe.files import read_file, tables_of, validated
 
 FOLDER = ASSETS / "experiments"
 
@@ -218,24 +218,9 @@ def is_experiment(path: Path) -> bool:
 
 
 def load_experiment(source: str | Path) -> Experiment:
-    path = experiment_file(source)
-    try:
-        return Experiment.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save the experiment as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    except ValidationError as error:
-        raise InputError(f"{path}: {' '.join(map(_explain, error.errors()[:3]))}") from None
+    return read_file(experiment_file(source), lambda text: validated(Experiment, tables_of(text)))
 
 
 def bundled() -> dict[str, Experiment]:
     found = {path.stem: load_experiment(path) for path in FOLDER.glob("*.toml")}
     return dict(sorted(found.items(), key=lambda pair: pair[1].order))
-
-
-def _explain(fault: Any) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        return f"{key} is not part of an experiment."
-    return f"{key}{': ' * bool(key)}{fault['msg'].removeprefix('Value error, ')}."

@@ -103,9 +103,9 @@ def completed(recipe: Recipe) -> tuple[ModelSpec, tuple[str, ...]]:
         model = model.replace(stem=model.stem.replace(vocabulary=size))
         assumed.append(f"Assuming {size:,} tokens in the vocabulary until the data is read.")
     if isinstance(model.head, ClassHead) and model.head.classes is None:
-        model = model.replace(head=model.head.replace(classes=len(recipe.data.classes) or None))
+        classes = len(recipe.data.classes) or ASSUMED_CLASSES
+        model = model.replace(head=model.head.replace(classes=classes))
         if not recipe.data.classes:
-            model = model.replace(head=model.head.replace(classes=ASSUMED_CLASSES))
             assumed.append(f"Assuming {ASSUMED_CLASSES} classes until the data is read.")
     return model, tuple(assumed)
 

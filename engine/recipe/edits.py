@@ -10,11 +10,9 @@ from typing import Any
 from engine.errors import InputError
 from engine.recipe.changes import with_values
 from engine.recipe.draft import Draft, Edit, Row, Slot
-from engine.recipe.layers import FeedForward, Layer
+from engine.recipe.layers import MOST_REPEATS, FeedForward, Layer
 from engine.recipe.places import Place, stack_of
 from engine.recipe.recipe import Recipe
-
-MOST_REPEATS = 1000
 
 
 def insert(recipe: Recipe, at: Place, layers: Sequence[Layer]) -> Edit:

@@ -2,14 +2,17 @@
 
 import os
 import tomllib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tomli_w
 from pydantic import ValidationError
 
 from engine.errors import InputError
 from engine.folders import ASSETS
+from engine.recipe.fields import Table
 from engine.recipe.recipe import Recipe
 
 FORMAT = 1
@@ -17,6 +20,8 @@ PRESETS = ASSETS / "presets"
 TEMPLATES = ASSETS / "templates"
 GENERATED = ("sample:", "task:")
 DATA_PATHS = ("path", "target_path", "validation_path", "validation_target_path")
+
+T = TypeVar("T", bound=Table)
 
 
 def preset_names() -> list[str]:
@@ -39,13 +44,19 @@ def load_recipe(source: str | Path) -> Recipe:
         raise InputError(
             f"{source} is neither a recipe file nor a preset ({', '.join(preset_names())})."
         )
+    return anchored(read_file(path, from_toml), path.parent)
+
+
+def read_file(path: Path, parse: Callable[[str], T]) -> T:
+    """What a file's text describes. A fault is reported with the file's name."""
     try:
-        recipe = from_toml(path.read_text(encoding="utf-8-sig"))
+        return parse(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save the recipe as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return anchored(recipe, path.parent)
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
@@ -55,16 +66,15 @@ def save_recipe(recipe: Recipe, path: Path) -> None:
         aside.write_text(to_toml(recipe), encoding="utf-8")
         aside.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            aside.unlink()
         raise InputError(f"{path} could not be written: {error.strerror}.") from None
 
 
 def from_toml(text: str) -> Recipe:
-    try:
-        tables = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"This is not valid TOML: {error}.") from None
+    tables = tables_of(text)
     version = tables.pop("format", FORMAT)
-    if version != FORMAT:
+    if str(version) != str(FORMAT):
         raise InputError(
             f"This recipe has format version {version}, and this release reads version {FORMAT}. "
             "Upgrade Transformer Studio."
@@ -78,8 +88,19 @@ def to_toml(recipe: Recipe) -> str:
 
 
 def from_tables(tables: dict[str, Any]) -> Recipe:
+    return validated(Recipe, tables)
+
+
+def tables_of(text: str) -> dict[str, Any]:
     try:
-        return Recipe.model_validate(tables)
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"This is not valid TOML: {error}.") from None
+
+
+def validated(kind: type[T], tables: dict[str, Any]) -> T:
+    try:
+        return kind.model_validate(tables)
     except ValidationError as error:
         raise InputError(" ".join(_explain(fault) for fault in error.errors()[:3])) from None
 
@@ -115,4 +136,8 @@ def _explain(fault: Any) -> str:
         return f"{key} is not a setting."
     if fault["type"] == "union_tag_not_found":
         return f"{key} needs a `kind`."
+    if fault["type"] == "missing":
+        return f"{key} is needed."
+    if fault["type"] == "value_error":  # a table's own check
+        return ": ".join(filter(None, [key, f"{fault['ctx']['error']}."]))
     return f"{key}: {fault['msg']} (got {str(fault['input'])[:60]})."

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from engine.recipe.fields import Table, setting
 
+MOST_REPEATS = 1000
+
 Norm = Literal["layer", "rms", "none"]
 Activation = Literal["relu", "gelu", "gelu-tanh", "relu-squared", "silu"]
 
@@ -189,7 +191,10 @@ class Group(Table):
     """Layers that repeat together. One repeat is a block, and each block has its own weights."""
 
     repeat: int = setting(
-        1, "How many times these layers are stacked. Depth allows longer reasoning.", ge=1, le=1000
+        1,
+        "How many times these layers are stacked. Depth allows longer reasoning.",
+        ge=1,
+        le=MOST_REPEATS,
     )
     source_block: int | None = setting(
         None,

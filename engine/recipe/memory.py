@@ -55,7 +55,7 @@ def training_memory(recipe: Recipe, machine: Machine) -> Memory:
     weights = 4 * cost.parameters
     rows = -(-train.batch_size // (machine.devices * train.accumulation))
     tokens, width = rows * model.length, model.width
-    muon = train.optimizer == "muon" or (train.optimizer == "auto" and not model.pretrained)
+    muon = recipe.uses_muon
 
     learning = not (model.stem.frozen or train.lora_rank)
     in_layers = trained = kept = busiest = 0.0
@@ -88,13 +88,12 @@ def training_memory(recipe: Recipe, machine: Machine) -> Memory:
         (4 * n * a * b * (3 + 2 * min(a, b) / max(a, b)) for (a, b), n in batches.items()),
         default=0,
     )
+    tied = 2 * stem * getattr(model.head, "tied", False) * bool(others)
     moments = (
         earlier + kept + logits + tables,  # the loss
         earlier + kept + busiest + tables / 3,  # the start of the backward pass
-        gradients
-        + busiest
-        + 2 * stem * getattr(model.head, "tied", False) * bool(others),  # its end
-        gradients + update * muon,
+        gradients + busiest + tied,  # its end
+        gradients + update * muon,  # the optimizer's step
     )
     peak = weights + optimizer + max(moments)
     return Memory(weights, int(gradients), int(optimizer), int(kept + logits), int(peak))
@@ -224,7 +223,5 @@ def _scoring(
     targets = tokens * (recipe.train.mask_fraction if recipe.objective == "masked-tokens" else 1)
     rows = min(targets, max(256, LOGITS_AT_ONCE[machine.kind] // scored))
     copies = 3 + bool(recipe.train.label_smoothing)
-    learns = not recipe.train.lora_rank
-    return 4 * copies * rows * scored, 4 * scored * model.width * learns * (
-        3 if rows < targets else 1
-    )
+    tables = 0 if recipe.train.lora_rank else 3 if rows < targets else 1
+    return 4 * copies * rows * scored, 4 * tables * scored * model.width

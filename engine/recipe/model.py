@@ -7,6 +7,8 @@ from pydantic import Field
 from engine.recipe.fields import Table, setting
 from engine.recipe.layers import Activation, Group, Norm
 
+MOST_CLASSES = 100_000
+
 Family = Literal["decoder", "encoder", "encoder-decoder", "vit"]
 
 
@@ -110,7 +112,7 @@ class ClassHead(Table):
 
     kind: Literal["classes"] = "classes"
     classes: int | None = setting(
-        None, "How many classes. Unset, as many as the data has.", ge=1, le=100_000
+        None, "How many classes. Unset, as many as the data has.", ge=1, le=MOST_CLASSES
     )
     pooling: Literal["first", "mean", "last"] = setting(
         "first",

@@ -20,7 +20,6 @@ from engine.runs.checkpoints import (
     Saved,
     list_checkpoints,
     list_snapshots,
-    read_tensors,
     remove,
 )
 from engine.runs.files import PARTIAL, read_json, to_json, write_whole
@@ -34,8 +33,6 @@ RECIPE, LOCK = "recipe.toml", ".lock"
 
 class Run:
     """A view of a folder. Nothing is cached, and reading imports no torch."""
-
-    read_tensors = staticmethod(read_tensors)
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().absolute()

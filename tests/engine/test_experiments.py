@@ -127,7 +127,7 @@ def test_stopping_empties_the_queue_and_going_on_completes_it(tmp_path, monkeypa
     ("before", "after", "message"),
     [
         ("title = 3", "", "not valid TOML"),
-        ("colour = 3", "", "colour is not part of an experiment"),
+        ("colour = 3", "", "colour is not a setting"),
         ('table = ["wit"]', "", "no figure wit; the figures are loss"),
         ('table = ["loss"]', "", "only be drawn against the step"),
         ('table = ["contrast"]', "", "needs two inputs"),

@@ -4,7 +4,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from engine.recipe import with_data
-from engine.runs import Run
+from engine.runs import Run, read_tensors
 from studio.pages.train.closing import may_close
 from studio.workers.training import Training
 from tests.models import tiny_recipe
@@ -31,7 +31,7 @@ def test_the_thread_and_the_child_process_train_the_same_weights(qtbot, session)
             for name in ("done", "cancelled", "failed"):
                 getattr(worker, name).connect(lambda *_, name=name: endings.append(name))
         assert (training.runs[folder].state, training.runs[folder].step) == ("finished", 12)
-        weights.append(Run.read_tensors(Run(folder).checkpoints()[-1].weights))
+        weights.append(read_tensors(Run(folder).checkpoints()[-1].weights))
     qtbot.waitUntil(lambda: endings == ["done", "done"])
     for name, tensor in weights[0].items():
         assert tensor.allclose(weights[1][name], atol=1e-4), name
