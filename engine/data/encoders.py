@@ -18,6 +18,7 @@ Encoder = Callable[[list[str]], list[bytes]]
 # A word with the white space before it. It ends only at a space or a newline, since tokenizers
 # disagree on whether the other kinds of white space part words.
 WORD = re.compile(r"\s*\S+(?:[^\S \n]\s*\S*)*|\s+")
+MOST_NEW = 0.5  # beyond this share of new words, as in Chinese, texts are tokenised whole
 REMEMBERED = 2**25  # about how many bytes of words and their ids are kept
 ENTRY = 150  # about how many bytes Python needs to keep one, besides its ids
 
@@ -43,7 +44,7 @@ def _by_letter(letters: dict[str, int]) -> Encoder:
 
 
 class _ByWord:
-    """Tokenises a word once. Most words recur, and a look-up costs a tenth as much."""
+    """Tokenises a word once. Most words recur, and looking one up costs far less."""
 
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self.backend, self.known, self.size = backend, dict[str, bytes](), 0
@@ -53,6 +54,8 @@ class _ByWord:
             self.known, self.size = {}, 0
         split = [WORD.findall(text) for text in texts]
         new = list(set[str]().union(*split).difference(self.known))
+        if len(new) > MOST_NEW * sum(map(len, split)):
+            return _whole(self.backend, texts)
         ids = _whole(self.backend, new)
         self.known.update(zip(new, ids, strict=True))
         self.size += ENTRY * len(new) + sum(map(len, new)) + sum(map(len, ids))

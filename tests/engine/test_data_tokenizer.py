@@ -32,8 +32,9 @@ def test_any_text_round_trips(kind):
     check()
 
 
+@pytest.mark.parametrize("most_new", [0, 1])
 @pytest.mark.parametrize("design", ["bpe", "unigram", "bert", "prefix space", "added phrase"])
-def test_tokenising_in_bulk_gives_the_tokenizers_own_ids(design, monkeypatch):
+def test_tokenising_in_bulk_gives_the_tokenizers_own_ids(design, most_new, monkeypatch):
     spaces = [" ", " ", "\n", "\t", "\r", "\x0c", "\x1c", "\x85", "\xa0", "\u3000"]
     parts = [*spaces, "the", "We", "'s", "'", ".", "1", "\u0301", "Σ", "字", "😀", "</s>"]
     random = np.random.default_rng(0)
@@ -48,6 +49,7 @@ def test_tokenising_in_bulk_gives_the_tokenizers_own_ids(design, monkeypatch):
     elif design == "added phrase":
         tokenizer.backend.add_tokens(["the the"])
     monkeypatch.setattr(encoders, "REMEMBERED", 100_000)
+    monkeypatch.setattr(encoders, "MOST_NEW", most_new)
     encode = encoders.encoder_for(tokenizer)
     found = [ids for start in range(0, 1000, 100) for ids in encode(texts[start : start + 100])]
     expected = [tokenizer.encode(text, special=False, literal=True) for text in texts]
