@@ -65,7 +65,7 @@ def test_faulty_files_are_explained_in_place(window, settle, tmp_path):
     file.write_text("[[variant]]", encoding="utf-8")
     lab.open("scale")
     window.drop([file])
-    assert "title: Field required" in lab.notes.text()
+    assert "title is needed" in lab.notes.text()
     assert lab.source == "scale"
 
 
