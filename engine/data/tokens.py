@@ -1,16 +1,17 @@
-"""From a corpus to token ids in the cache, a few megabytes at a time and on every core."""
+"""From a corpus to token ids in the cache, a few megabytes at a time."""
 
 import json
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
 
 from engine.data.cache import cached, key_of, mapped
-from engine.data.corpus import BLOCK, Corpus, code_points
+from engine.data.corpus import BLOCK, Corpus
+from engine.data.encoders import encoder_for
+from engine.data.ragged import Ragged
 from engine.data.tokenizer import Tokenizer, train_tokenizer
 from engine.errors import InputError
 from engine.jobs import Progress
@@ -22,47 +23,6 @@ WHOLE = 2**31 - 1  # as the size of a piece, it cuts nothing
 DOCUMENT_END = "<|endoftext|>"  # spelled out, it parts the documents of a plain text
 
 Run = tuple[Sequence[int], list[int]]  # values, and the places among them at which rows end
-
-
-@dataclass(frozen=True)
-class Ragged:
-    """Rows of different lengths: row i is `values[starts[i]:][:lengths[i]]`."""
-
-    values: np.ndarray
-    starts: np.ndarray
-    lengths: np.ndarray
-
-    @classmethod
-    def packed(cls, grid: np.ndarray, kept: np.ndarray) -> "Ragged":
-        """What is `kept` of each row of a grid."""
-        lengths = kept.reshape(len(kept), -1).sum(axis=1)
-        return cls(grid[kept], lengths.cumsum() - lengths, lengths)
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Ragged":
-        return Ragged(self.values, self.starts[rows], self.lengths[rows])
-
-    def cut(self, most: np.ndarray | int) -> "Ragged":
-        return Ragged(self.values, self.starts, np.minimum(self.lengths, most))
-
-    def row(self, index: int) -> list[int]:
-        return self.values[self.starts[index] :][: self.lengths[index]].tolist()
-
-
-def joined(parts: list[Ragged | list[int]], width: int, fill: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's parts end to end and padded, [rows, width], and the mask of what is not padding.
-
-    A list is the same in every row.
-    """
-    count = next(len(part.starts) for part in parts if isinstance(part, Ragged))
-    grid, place = np.full((count, width), fill, np.int64), np.arange(width)
-    filled = np.zeros((count, 1), np.int64)
-    for part in parts:
-        if isinstance(part, list):
-            part = Ragged(np.array(part, np.int64), np.zeros(1, int), np.array([len(part)]))
-        inside = (place >= filled) & (place < filled + part.lengths[:, None])
-        grid[inside] = part.values[(place - filled + part.starts[:, None])[inside]]
-        filled = filled + part.lengths[:, None]
-    return grid, place < filled
 
 
 def tokenizer_for(
@@ -92,9 +52,8 @@ def tokenizer_for(
                 progress("Learning the vocabulary", None)
 
     def build(folder: Path) -> None:
-        train_tokenizer(spec, texts(), objective, ends=ends, chat=chat, sentinels=sentinels).save(
-            folder
-        )
+        new = train_tokenizer(spec, texts(), objective, ends=ends, chat=chat, sentinels=sentinels)
+        new.save(folder)
 
     key = [corpus.digest, spans, dict(spec), objective, corpus.form, ends, sentinels]
     return Tokenizer.load(cached("tokenizer", key, build, progress)[0])
@@ -108,8 +67,9 @@ def tokenise(
     documents: bool = False,
 ) -> Ragged:
     """A row for each span, without special tokens unless they part `documents`."""
-    end = [tokenizer.end] if documents and tokenizer.end is not None else []
-    before = tokenizer.frame()[0] if documents else []
+    end = array("i", [tokenizer.end] if documents and tokenizer.end is not None else []).tobytes()
+    before = array("i", tokenizer.frame()[0] if documents else []).tobytes()
+    several = corpus.form != "text" or len(corpus) > 1
     marked = documents and tokenizer.specials.get(tokenizer.end or 0) == DOCUMENT_END
 
     def pieces() -> Iterator[tuple[str, bool, bool]]:
@@ -117,15 +77,14 @@ def tokenise(
         for text, last in corpus.pieces(spans):
             *whole, rest = text.split(DOCUMENT_END) if marked else [text]
             yield from ((part, True, False) for part in whole)
-            yield rest, last and (corpus.form != "text" or len(corpus) > 1), last
+            yield rest, last and several, last
 
     def rows() -> Iterator[Run]:
-        encode, opening = _encoder(tokenizer), before
+        encode, opening = encoder_for(tokenizer), before
         for group in _grouped(pieces(), spans, progress):
             ids, stops = array("i"), []
             for tokens, (_, closes, last) in zip(encode([p[0] for p in group]), group, strict=True):
-                for part in (opening, tokens, end * closes):
-                    ids.extend(part)
+                ids.frombytes(opening + tokens + end * closes)
                 opening = before * closes
                 stops += [len(ids)] * last
             yield ids, stops
@@ -187,19 +146,6 @@ def _conversation(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> list[
             scored[first : after[0] + 1 if len(after) else None] = True
         cursor = start + len(content)
     return (2 * ids + scored).tolist()
-
-
-def _encoder(tokenizer: Tokenizer) -> Callable[[list[str]], list[Sequence[int]]]:
-    backend = tokenizer.literal
-    plain = backend.normalizer is None and backend.pre_tokenizer is None
-    letters = {t: i for t, i in backend.get_vocab().items() if i not in tokenizer.specials}
-    if plain and tokenizer.unknown is None and all(len(token) == 1 for token in letters):
-        table = np.full(0x110000, -1, np.int32)  # for characters, a look-up is far quicker
-        table[code_points("".join(letters))] = list(letters.values())
-        return lambda texts: [
-            array("i", ids[ids >= 0].tobytes()) for ids in (table[code_points(t)] for t in texts)
-        ]
-    return lambda texts: [e.ids for e in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 
 def _grouped(
