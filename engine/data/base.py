@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Arrays = dict[str, np.ndarray]  # a Batch's fields
 VALIDATION_TOKENS = 2**12  # in a batch; fixed, so that masks are the same in every run
+FEWEST_ROWS, ALIKE = 16, 0.85  # past that many, a batch takes only rows this near its longest
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,9 @@ class Dataset(ABC):
         order = (-sizes).argsort(kind="stable")
         start = 0
         while start < len(order):
-            rows = max(1, VALIDATION_TOKENS // sizes[order[start]])
+            longest = sizes[order[start]]
+            fitting = sizes[order[start : start + max(1, VALIDATION_TOKENS // longest)]]
+            rows = min(len(fitting), max(FEWEST_ROWS, int((fitting >= ALIKE * longest).sum())))
             chosen = records[order[start : start + rows]]
             yield Batch.of(self.held_out(chosen) | {"records": chosen})
             start += rows

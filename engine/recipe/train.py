@@ -94,3 +94,7 @@ class TrainSpec(Table):
     prompt: str | None = setting(
         None, "What samples continue during training. Unset, the held-out text's first words."
     )
+
+    @property
+    def warmup(self) -> int:
+        return self.steps // 50 if self.warmup_steps is None else self.warmup_steps

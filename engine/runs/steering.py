@@ -23,8 +23,7 @@ class Steering:
         steps, train = self._latest("longer", step), self.train
         if steps is None:
             return train
-        warmup = train.steps // 50 if train.warmup_steps is None else train.warmup_steps
-        return train.replace(steps=int(steps), warmup_steps=warmup)
+        return train.replace(steps=int(steps), warmup_steps=train.warmup)
 
     def peak_rate(self, step: float) -> float | None:
         return self._latest("rate", step)

@@ -51,7 +51,7 @@ def _pace(recipe: Recipe) -> float:
 
 def course(train: TrainSpec, step: int) -> float:
     """The share of the peak rate at a step, counted from 0."""
-    warmup = train.steps // 50 if train.warmup_steps is None else train.warmup_steps
+    warmup = train.warmup
     if step < warmup:
         return (step + 1) / warmup
     done = (step - warmup) / max(1, train.steps - warmup)

@@ -167,6 +167,11 @@ def test_length_batches_cover_an_epoch_with_little_padding_in_few_shapes(preset)
     assert abs(np.corrcoef(widths[:-1], widths[1:])[0, 1]) < 0.25
 
 
+def test_validation_batches_hold_little_padding():
+    masks = [batch.mask for batch in prepare(load_recipe("classifier-tiny")).validation()]
+    assert sum(mask.sum() for mask in masks) > 0.85 * sum(mask.numel() for mask in masks)
+
+
 def test_pairs_of_sentences_are_framed_and_cut_as_the_tokenizer_would(recipe_for):
     rows = [
         {"premise": "a" * (n + 1), "hypothesis": "b" * (n * 7 % 20 + 1), "label": n % 2}
@@ -176,8 +181,9 @@ def test_pairs_of_sentences_are_framed_and_cut_as_the_tokenizer_would(recipe_for
     dataset = prepare(recipe_for("classifier-tiny", rows, values), validation_only=True)
     reference = dataset.tokenizer.backend
     reference.enable_truncation(19)
-    (batch,) = dataset.validation()
-    for place, index in enumerate(batch.records.tolist()):
+    found = [(b, *each) for b in dataset.validation() for each in enumerate(b.records.tolist())]
+    assert len(found) == len(rows)
+    for batch, place, index in found:
         expected = reference.encode(rows[index]["premise"], rows[index]["hypothesis"])
         assert batch.inputs[place][batch.mask[place]].tolist() == expected.ids
         assert batch.segments[place][batch.mask[place]].tolist() == expected.type_ids
