@@ -30,7 +30,7 @@ def place(
         raise InputError(f"The precision {precision} is unknown. Use {known}, int8 or auto.")
     network.eval().requires_grad_(False)
     automatic = precision in (None, "auto")
-    large = sum(weight.numel() for weight in network.parameters()) >= LARGE
+    large = _is_large(network)
     if precision == "int8":
         int8 = partial(Int8, Slabs())
         if device.type != "cpu" or not works(int8):
@@ -48,6 +48,18 @@ def place(
     network.to(device, dtype)
     groups = _groups(network.decoder) if network.decoder else []
     return {group[0]: Product(*_joined(group)) for group in groups}
+
+
+def copied_products(network: Transformer) -> dict[nn.Module, Product]:
+    """For a small network on a CPU that is left as it is, such as one in training. Else none."""
+    assert network.decoder is not None
+    if _is_large(network) or not next(network.parameters()).is_cpu:
+        return {}
+    return {group[0]: Product(*_stacked(group)) for group in _groups(network.decoder)}
+
+
+def _is_large(network: Transformer) -> bool:
+    return sum(weight.numel() for weight in network.parameters()) >= LARGE
 
 
 def _packed(network: Transformer, packer: Packer) -> dict[nn.Module, Product]:
@@ -89,17 +101,25 @@ def _groups(part: nn.Module) -> list[list[nn.Linear]]:
     return groups
 
 
+def _stacked(group: list[nn.Linear]) -> tuple[Tensor, Tensor | None]:
+    """One weight and one bias that do the work of all the group."""
+
+    def stack(parts: list[Tensor]) -> Tensor:
+        return (torch.cat(parts) if parts[1:] else parts[0]).data
+
+    weight = stack([linear.weight for linear in group])
+    return weight, None if group[0].bias is None else stack([linear.bias for linear in group])
+
+
 def _joined(group: list[nn.Linear]) -> tuple[Tensor, Tensor | None]:
-    """One weight and one bias, of which each matrix's own become views."""
-
-    def join(parts: list[nn.Parameter]) -> Tensor:
-        whole = torch.cat([*parts]) if parts[1:] else parts[0].data
-        for part, view in zip(parts, whole.split([len(part) for part in parts]), strict=True):
-            part.data = view
-        return whole
-
-    weight = join([linear.get_parameter("weight") for linear in group])
-    return weight, None if group[0].bias is None else join([linear.bias for linear in group])
+    """The same, with each matrix's own made views of them, so that nothing is held twice."""
+    weight, bias = _stacked(group)
+    sizes = [linear.out_features for linear in group]
+    for name, whole in (("weight", weight), ("bias", bias)):
+        if whole is not None:
+            for linear, view in zip(group, whole.split(sizes), strict=True):
+                linear.get_parameter(name).data = view
+    return weight, bias
 
 
 def _share(group: list[nn.Linear], product: Product) -> None:

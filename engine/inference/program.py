@@ -7,8 +7,8 @@ its arithmetic, so every view is made beforehand and each result goes straight t
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -27,8 +27,8 @@ from engine.model.stack import Layer
 class Program:
     """`inputs` are a token and its position, each [1, 1]. A call writes that row of `hidden`.
 
-    `stores` has each self-attention's keys over its values [2 · shared heads, capacity, size], of
-    which the first `slots` are read. `sources` has each cross-attention's.
+    `stores` has each self-attention's keys over its values [2 · shared heads, capacity, size], and
+    `sources` has each cross-attention's. Only a `masked` program may read past the token's slot.
     """
 
     def __init__(
@@ -39,12 +39,17 @@ class Program:
         hidden: Tensor,
         stores: Mapping[nn.Module, Tensor],
         sources: Mapping[nn.Module, tuple[Tensor, ...]],
-        slots: int,
+        masked: bool,
     ) -> None:
         assert network.decoder is not None
         self._spec, self._stack, self._products = network.spec, network.decoder, products
-        self._hidden, self._slot = hidden, inputs[1][0]
-        self._stores, self._sources, self._slots = stores, sources, slots
+        self._hidden, self._slot, self._masked = hidden, inputs[1][0], masked
+        self._positions = torch.arange(len(hidden), device=hidden.device)
+        self._numpy = hidden.is_cpu and hidden.dtype == torch.float32  # it can share the buffers
+        self._stores, self._offers = stores, dict(sources)  # the keys and values that a call reads
+        self._wholes = {mixer: store[None].chunk(2, dim=1) for mixer, store in stores.items()}
+        self._by_distance: dict[object, Tensor] = {}
+        self._biases: dict[object, Tensor] = {}  # of the call's token, against each slot
         self._buffers: dict[object, Tensor] = {}
         self._operations: list[Callable[[], object]] = []
         self._add = self._operations.append
@@ -58,7 +63,13 @@ class Program:
         self._add(partial(hidden.index_copy_, 0, self._slot, x))
 
     @torch.inference_mode()
-    def __call__(self) -> None:
+    @np.errstate(all="ignore")  # as PyTorch does, for a model that has diverged
+    def __call__(self, slots: int) -> None:
+        """Self-attention reads the first `slots` of its store."""
+        for mixer, (keys, values) in self._wholes.items():
+            self._offers[mixer] = keys.narrow(2, 0, slots), values.narrow(2, 0, slots)
+        for name, table in self._by_distance.items():
+            self._biases[name] = table[..., self._slot - self._positions[:slots]].contiguous()
         for operation in self._operations:
             operation()
 
@@ -92,31 +103,32 @@ class Program:
         heads, shared = kernel.heads, mixer.key.out_features // size
         rows = projected.view(-1, 1, size)  # the queries, then any keys and values
         self._normed_heads(mixer.query_norm, rows[:heads])
-        if kernel.cross:
-            (keys, values), bias = self._sources[mixer], None
-        else:
+        if not kernel.cross:
             self._normed_heads(mixer.key_norm, rows[heads : heads + shared])
             if kernel.positions == "rotary":
                 rows = self._rotated(rows, heads + shared)
-            store, bias = self._stores[mixer], self._bias(kernel, shared)
-            self._add(partial(store.index_copy_, 1, self._slot, rows[heads:]))
-            keys, values = store[None, :, : self._slots].chunk(2, dim=1)
+            self._add(partial(self._stores[mixer].index_copy_, 1, self._slot, rows[heads:]))
         queries, out = rows[:heads].view(1, shared, -1, size), out.view(len(out), shared, -1, size)
-        attend = F.scaled_dot_product_attention
-        self._add(lambda: out.copy_(attend(queries, keys, values, bias, scale=kernel.scale)))
+        offers, biases, bias = self._offers, self._biases, self._bias(kernel, shared)
+        attend = partial(F.scaled_dot_product_attention, queries, scale=kernel.scale)
+        self._add(lambda: out.copy_(attend(*offers[mixer], biases.get(bias))))
 
-    def _bias(self, kernel: Kernel, shared: int) -> Tensor:
-        """The token's bias against each slot. Being causal, it masks those not yet written."""
-        name, slots = ("bias", kernel.heads, kernel.window), self._slots
-        rows = kernel.heads if kernel.positions in ("relative", "alibi") else 1
-        if name not in self._buffers:
-            bias = self._buffers[name] = self._hidden.new_empty(1, rows, 1, slots)
-            positions = torch.arange(slots + 1, device=bias.device)[None]
-            layout, last = Layout(positions, relative=self._stack.relative), slice(-1, None)
-            compute = partial(kernel.bias, layout, last, slice(slots), bias.dtype)
-            self._add(partial(positions[0, last].copy_, self._slot))
-            self._add(lambda: bias.copy_(cast(Tensor, compute())))
-        return self._buffers[name].view(1, min(rows, shared), -1, slots)
+    def _bias(self, kernel: Kernel, shared: int) -> object:
+        """The name of the layer's bias, if it needs one. That depends only on a key's distance.
+
+        Negative distances index the table's second half, whose keys are later, and so masked.
+        """
+        by_head = kernel.positions in ("relative", "alibi")
+        if kernel.cross or not (by_head or kernel.window or self._masked):
+            return None
+        name, count = (kernel.heads, shared, kernel.window), len(self._positions)
+        if name not in self._by_distance:
+            keys = torch.cat([-self._positions, self._positions + 1])
+            layout = Layout(keys[None], relative=self._stack.relative)
+            table = kernel.bias(layout, slice(1), slice(None), self._hidden.dtype)
+            assert table is not None
+            self._by_distance[name] = table.view(1, shared if by_head else 1, -1, 2 * count)
+        return name
 
     def _rotated(self, rows: Tensor, turned: int) -> Tensor:
         """Each half of a row times what rotation makes of it. Rows after `turned` are kept."""
@@ -125,9 +137,9 @@ class Program:
         if name not in self._buffers:
             halves = torch.eye(2, device=rows.device).repeat_interleave(size // 2, dim=1)[:, None]
             self._buffers[name] = halves.repeat(1, count, 1).to(rows.dtype)
-            moving, positions = self._buffers[name][:, :turned], torch.arange(self._slots).to(slot)
-            cos, sin = (table[:, 0] for table in rotation(spec, positions, size))
-            turns = rotate(halves, cos, sin)  # [2, slots, size]
+            moving = self._buffers[name][:, :turned]
+            cos, sin = (table[:, 0] for table in rotation(spec, self._positions, size))
+            turns = rotate(halves, cos, sin)  # [2, capacity, size]
             self._add(lambda: moving.copy_(turns.index_select(1, slot)))
         of_first, of_second = self._buffers[name].view(2, count, 2, -1)
         (first, second), out = rows.chunk(2, dim=2), self._buffer("rotated", count, 2, size // 2)
@@ -136,13 +148,24 @@ class Program:
         return out.view_as(rows)
 
     def _normed_heads(self, norm: nn.Module, rows: Tensor) -> None:
-        if isinstance(norm, RMSNorm):
+        if not isinstance(norm, RMSNorm):
+            return
+        if not self._numpy:
             self._add(lambda: rows.copy_(norm.forward(rows)))
+            return
+        numbers, size = rows[:, 0].numpy(), rows.shape[2]
+        gain, epsilon = norm.weight.detach().numpy() * size**0.5, (norm.eps or 0.0) * size
+
+        def scale() -> None:
+            lengths = np.sqrt(np.vecdot(numbers, numbers) + epsilon)
+            np.multiply(numbers, gain / lengths[:, None], out=numbers)
+
+        self._add(scale)
 
     def _normed(self, norm: nn.Module, out: Tensor) -> None:
         """On a CPU, PyTorch's RMSNorm is six operations, where NumPy's sum of squares is one."""
         x, forward = self._x, norm.forward
-        if not (isinstance(norm, RMSNorm) and x.is_cpu and x.dtype == torch.float32):
+        if not (isinstance(norm, RMSNorm) and self._numpy):
             self._add(lambda: out.copy_(forward(x)))
             return
         numbers, gain, zero = x[0].numpy(), norm.weight, x.new_zeros(())

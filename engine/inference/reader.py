@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from engine.device import cuda_recorder
+from engine.inference.precision import copied_products
 from engine.inference.prompts import shared_length, tokenizer_of
 from engine.inference.step import Step
 from engine.loaded import LoadedModel
@@ -42,9 +43,9 @@ class Reader:
             self._hidden = next(network.parameters()).new_empty(self._cache.capacity, spec.width)
             if source:
                 self._memory = network.encode(torch.tensor([source], device=model.device))
-            if model.products and Step.suits(network):
+            if Step.suits(network) and (products := model.products or copied_products(network)):
                 record = cuda_recorder(model.device) if model.device.type == "cuda" else None
-                self._step = Step(network, model.products, self._cache, self._hidden, record)
+                self._step = Step(network, products, self._cache, self._hidden, record)
             self._state, self._checked = state, False
         ids = list(ids[-spec.context :])
         self.reused = self._cache.rewind(shared_length([self.ids, ids]))

@@ -31,7 +31,7 @@ def distribution(logits: Tensor, sampling: Sampling) -> Tensor:
 def choose(logits: Tensor, sampling: Sampling, generator: torch.Generator) -> int:
     """One number is drawn for each token, on the CPU, so a seed means the same on any device."""
     if sampling.temperature == 0:
-        return int(logits.argmax())
+        return int(logits.numpy(force=True).argmax())  # several times quicker than PyTorch's
     weights = distribution(logits, sampling)
     edges = weights.cumsum(dim=0)
     point = edges[-1] * (1 - torch.rand((), generator=generator).item())

@@ -1,7 +1,7 @@
 """The fast way to read one more token: a `Program`, which a CUDA card records and replays."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from engine.device import Action, Recorder
 from engine.inference.products import Product
 from engine.inference.program import Program
+from engine.interop.lora import Adapted
 from engine.model import Cache, Transformer
 from engine.model.attention import Attention
 from engine.model.feed_forward import FeedForward
 
-EAGER_SLOTS = 64  # attention reads a multiple of so many slots, and masks those not yet written
 RECORDED_SLOTS = 256  # the fewest that a graph reads; each further graph reads twice as many
 TOLERANCE = {torch.float32: 0.01, torch.float16: 0.05, torch.bfloat16: 0.2}  # of a vector's length
 
@@ -36,7 +36,7 @@ class Step:
         self._network, self._products = network, products
         self._cache, self._hidden, self._record = cache, hidden, record
         self._inputs = torch.zeros(2, 1, 1, dtype=torch.long, device=hidden.device)
-        self._actions: dict[int, tuple[Action, Action]] = {}  # the eager one holds the buffers
+        self._graphs: dict[int, Action] = {}  # by the slots that each reads
         self._stores: dict[nn.Module, Tensor] = {}  # keys over values, so that one write does both
         for mixer in network.decoder.modules():
             if isinstance(mixer, Attention) and not mixer.kernel.cross:
@@ -46,33 +46,27 @@ class Step:
 
     @staticmethod
     def suits(network: Transformer) -> bool:
-        """Experts choose their path by the data, a carried state cannot repeat a step, and hooks
-        are on the modules that a step goes round."""
+        """Experts choose their path by the data, and a carried state cannot repeat a step.
+
+        Hooks and LoRA's adapters are on the modules that a step goes round.
+        """
         assert network.decoder is not None
-        layers = network.decoder.layers
-        plain = all(isinstance(layer.mixer, Attention | FeedForward) for layer in layers)
-        return plain and not any(
-            m._forward_hooks or m._forward_pre_hooks for m in network.modules()
+        layers, parts = network.decoder.layers, list(network.modules())
+        return (
+            all(isinstance(layer.mixer, Attention | FeedForward) for layer in layers)
+            and not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
+            and not any(isinstance(part, Adapted) for part in parts)
         )
 
     def __call__(self, token: int, position: int) -> None:
         self._inputs.copy_(torch.tensor([[[token]], [[position]]]))
-        if self._record:
-            slots = max(RECORDED_SLOTS, 1 << position.bit_length())
-        else:
-            slots = (position // EAGER_SLOTS + 1) * EAGER_SLOTS
-        slots = min(slots, self._cache.capacity)
-        if slots not in self._actions:
-            eager = action = self._build(slots)
-            if self._record:
-                eager()  # libraries set up on their first call, which cannot be recorded
-                with torch.inference_mode(False):  # a graph's generator state outlives it
-                    action = self._record(eager)
-                self._compare(action, position)
-            else:
-                self._actions.clear()
-            self._actions[slots] = action, eager
-        self._actions[slots][0]()
+        if self._record is None:
+            self._program(position + 1)
+            return
+        slots = min(max(RECORDED_SLOTS, 1 << position.bit_length()), self._cache.capacity)
+        if slots not in self._graphs:
+            self._graphs[slots] = self._recorded(self._record, slots, position)
+        self._graphs[slots]()
 
     def check(self, token: int, position: int) -> None:
         """Repeat a step that the plain model took. Raises RuntimeError if the result differs."""
@@ -87,9 +81,18 @@ class Step:
         if expected.isfinite().all() and not close:
             raise RuntimeError("its result differed from the plain model's.")
 
-    def _build(self, slots: int) -> Action:
-        cache, inputs = self._cache, self._inputs.unbind()
+    def _recorded(self, record: Recorder, slots: int, position: int) -> Action:
         for store in self._stores.values():
-            store[:, cache.length : slots] = 0  # a mask would not hide a NaN in an unwritten slot
-        buffers = inputs, self._hidden, self._stores, cache.source
-        return Program(self._network, self._products, *buffers, slots)
+            store[:, self._cache.length : slots] = 0  # a mask would not hide a NaN left there
+        eager = partial(self._program, slots)
+        eager()  # libraries set up on their first call, which cannot be recorded
+        with torch.inference_mode(False):  # a graph's generator state outlives it
+            replay = record(eager)
+        self._compare(replay, position)
+        return replay
+
+    @cached_property
+    def _program(self) -> Program:
+        """Made at the first step, when the plain model has put the source's keys in the cache."""
+        buffers = self._inputs.unbind(), self._hidden, self._stores, self._cache.source
+        return Program(self._network, self._products, *buffers, masked=self._record is not None)
