@@ -8,7 +8,7 @@ from torch import Tensor
 from engine.loaded import LoadedModel
 from engine.model.attention import Attention
 
-SMALL_BATCH = 2**27, 256  # the most cached numbers, and the most rows
+SMALL_BATCH = 2**27, 256  # the most cached numbers, and the most rows before their copies
 LARGE_BATCH = 2**28, 2048
 IDLE_SHARE = 0.2  # dropping finished rows copies the cache, so wait until this many have finished
 
@@ -32,7 +32,7 @@ def by_length(model: LoadedModel, lengths: Sequence[int], copies: int = 1) -> It
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         rows = len(batch) + 1
-        if batch and (rows * lengths[index] * numbers > most_numbers or rows * copies > most_rows):
+        if batch and (rows * lengths[index] * numbers > most_numbers or rows > most_rows):
             yield batch
             batch = []
         batch.append(index)

@@ -154,10 +154,10 @@ class Program:
             self._add(lambda: rows.copy_(norm.forward(rows)))
             return
         numbers, size = rows[:, 0].numpy(), rows.shape[2]
-        gain, epsilon = norm.weight.detach().numpy() * size**0.5, (norm.eps or 0.0) * size
+        gain, epsilon = norm.weight.detach().numpy(), norm.eps or 0.0
 
         def scale() -> None:
-            lengths = np.sqrt(np.vecdot(numbers, numbers) + epsilon)
+            lengths = np.sqrt(np.vecdot(numbers, numbers) / size + epsilon)
             np.multiply(numbers, gain / lengths[:, None], out=numbers)
 
         self._add(scale)
