@@ -143,17 +143,23 @@ def logit_lens(
     if len(stack) > EVERY_LAYER:
         shown = {f"Block {site.block}": site for site in stack}
     positions = range(reading.hidden.shape[1])[positions.start : positions.stop]
-    streams: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+    # Made beforehand: small tensors kept between a pass's large ones stop their memory's reuse.
+    rows = reading.hidden.new_empty(1 + len(shown), len(positions), reading.hidden.shape[2])
+    ends: dict[nn.Module, Tensor] = {
+        layers[site.name]: row for site, row in zip(shown.values(), rows[1:], strict=True)
+    }
+    window = slice(positions.start, positions.stop)
 
     def keep(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         progress("Reading each layer", None)
-        streams[layer] = inputs[0][0, positions], output[0, positions]
+        if layer is layers[stack[0].name]:
+            rows[0] = inputs[0][0, window]
+        if layer in ends:
+            ends[layer].copy_(output[0, window])
 
     watched: dict[nn.Module, Hook] = {layers[site.name]: keep for site in stack}
     with switched_off(model.network, reading.off), hooked(watched):
         model.network.hidden(**reading.arguments)
-    rows = [streams[layers[stack[0].name]][0]]
-    rows += [streams[layers[site.name]][1] for site in shown.values()]
     labels, probabilities = [], []
     for index, row in enumerate(rows):
         progress("Reading each layer", index / len(rows))

@@ -46,16 +46,24 @@ class Recording:
             self.value[0, shared].float(),
         )
 
-    def table(self, head: int, bias: Tensor | None = None) -> Tensor:
+    def table(self, head: int) -> Tensor:
         """One head of the first example's `probabilities`, without the cost of the others."""
-        query, key, _ = self.vectors(head)
-        bias = self.bias() if bias is None else bias
-        return torch.addmm(bias[head], query, key.T, alpha=self.kernel.scale).softmax(dim=-1)
+        return self._scores(head, self.bias()).softmax(dim=-1)
 
+    @torch.inference_mode()
     def tables(self) -> Iterator[Tensor]:
-        """Each head's table in turn, so that only one need be in memory."""
+        """Each head's table in turn, written over the one before.
+
+        New ones would leave holes between the small results that are kept: 200 MB for GPT-2.
+        """
         bias = self.bias()
-        return (self.table(head, bias) for head in range(self.kernel.heads))
+        scores, table = bias.new_empty(2, self.query.shape[2], self.key.shape[2])
+        for head in range(self.kernel.heads):
+            yield torch.softmax(self._scores(head, bias, scores), dim=-1, out=table)
+
+    def _scores(self, head: int, bias: Tensor, out: Tensor | None = None) -> Tensor:
+        query, key, _ = self.vectors(head)
+        return torch.addmm(bias[head], query, key.T, alpha=self.kernel.scale, out=out)
 
 
 @torch.inference_mode()
