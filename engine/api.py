@@ -47,6 +47,8 @@ class Model(LoadedModel):
     def generate(self, prompt: str | Messages, **sampling: Any) -> str:
         """The new text. `sampling` takes max_tokens, temperature (0 is greedy), top_k, top_p,
         min_p, repetition_penalty, stop and seed."""
+        if isinstance(sampling.get("stop"), str):
+            sampling["stop"] = [sampling["stop"]]
         try:
             reader = self._idle_readers.pop()
         except IndexError:
@@ -59,7 +61,13 @@ class Model(LoadedModel):
 
     def predict(self, input: Input, top: int = 10) -> dict[str, float]:
         """The likeliest classes, or tokens for the first mask, with their probabilities."""
-        return {guess.label: guess.probability for guess in predict(self, input, top).guesses[0]}
+        prediction = predict(self, input, top)
+        for note in prediction.notes:
+            warnings.warn(note, stacklevel=2)
+        found: dict[str, float] = {}
+        for guess in prediction.guesses[0]:  # two tokens may differ only in a space
+            found.setdefault(guess.label, guess.probability)
+        return found
 
 
 def load(

@@ -83,8 +83,7 @@ def _translation(model: LoadedModel, text: str, target: str | None) -> Encoded:
         given = fitted(model, target)
         encoded.target_ids = given.ids
         encoded.notes += given.notes
-    assert tokenizer.decoder_start is not None
-    shifted = [tokenizer.decoder_start, *encoded.target_ids[:-1]]
+    shifted = [tokenizer.decoder_start or 0, *encoded.target_ids[:-1]]
     encoded.arguments["decoder_inputs"] = torch.tensor([shifted], device=model.device)
     encoded.decoder_tokens = tokenizer.pieces(shifted)
     return encoded

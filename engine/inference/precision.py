@@ -41,6 +41,8 @@ def place(
             return _packed(network, Fp16)
         logging.getLogger(__name__).warning("This CPU has no kernel for fp16 weights: using fp32.")
         precision = "fp32"
+    if device.type == "cuda":  # cuDNN's attention plans anew for each length, so for each token
+        torch.backends.cuda.enable_cudnn_sdp(False)
     dtype = choose_precision(device, precision, network.spec)
     dtype = torch.float32 if automatic and not large else dtype
     if dtype != torch.float32 and isinstance(network.head, TokenHead):

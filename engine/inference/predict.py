@@ -19,6 +19,8 @@ MASK_SPELLINGS = re.compile(r"\[MASK\]|<mask>")
 @torch.inference_mode()
 def predict(model: LoadedModel, input: Input, top: int = 10) -> Prediction:
     """The `top` likeliest classes, or tokens for each mask, which is typed as [MASK] or <mask>."""
+    if top < 1:
+        raise InputError(f"top is {top}. Ask for at least one prediction.")
     if model.recipe.objective == "masked-tokens":
         return _fill(model, input, top)
     if model.recipe.objective != "classify":

@@ -110,8 +110,13 @@ class Program:
             self._add(partial(self._stores[mixer].index_copy_, 1, self._slot, rows[heads:]))
         queries, out = rows[:heads].view(1, shared, -1, size), out.view(len(out), shared, -1, size)
         offers, biases, bias = self._offers, self._biases, self._bias(kernel, shared)
-        attend = partial(F.scaled_dot_product_attention, queries, scale=kernel.scale)
-        self._add(lambda: out.copy_(attend(*offers[mixer], biases.get(bias))))
+        fused, scale = F.scaled_dot_product_attention, kernel.scale
+
+        def attend() -> None:
+            keys, values = offers[mixer]
+            out.copy_(fused(queries, keys, values, biases.get(bias), scale=scale))
+
+        self._add(attend)
 
     def _bias(self, kernel: Kernel, shared: int) -> object:
         """The name of the layer's bias, if it needs one. That depends only on a key's distance.

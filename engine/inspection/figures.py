@@ -117,9 +117,9 @@ class _Labeller:
         labels = [visible(tokens[place])[:12] for place in places]
         points = [(place, 0) if below else (0, place) for place in places]
         edge = axes.get_xaxis_transform() if below else axes.get_yaxis_transform()
-        figure, gap = axes.get_figure(), (0, -LABEL_GAP) if below else (-LABEL_GAP, 0)
+        figure, (x, y) = axes.get_figure(), (0, -LABEL_GAP) if below else (-LABEL_GAP, 0)
         assert isinstance(figure, Figure)
-        edge = offset_copy(edge, figure, *gap, units="points")
+        edge = offset_copy(edge, figure, x, y, units="points")
         angle = 90 if below and max(map(len, tokens)) > 1 else 0
         centred = below and not angle
         if self._outlined:
@@ -140,7 +140,8 @@ def _outline(label: str, centred: bool) -> Outline:
     font = font_manager.FontProperties()
     width, _, _ = text_to_path.get_text_width_height_descent(label, font, ismath=False)
     across, down = (width / 2, 0.75 * FONT_SIZE) if centred else (width, 0.3 * FONT_SIZE)
-    outline = Outline(*text_to_path.get_text_path(font, label)) if label else Outline([(0, 0)])
+    points, strokes = text_to_path.get_text_path(font, label)
+    outline = Outline(points, strokes) if label else Outline([(0, 0)])
     scale = FONT_SIZE / text_to_path.FONT_SCALE
     return outline.transformed(Affine2D().scale(scale).translate(-across, -down))
 

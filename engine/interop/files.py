@@ -21,7 +21,7 @@ NO_WEIGHTS = (
 )
 
 
-def read_table(file: Path) -> dict[str, Any]:
+def read_json(file: Path) -> dict[str, Any]:
     """A JSON object, which is empty if there is no such file."""
     try:
         table = json.loads(file.read_bytes()) if file.is_file() else {}
@@ -33,14 +33,14 @@ def read_table(file: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    return read_table(folder / CONFIG) | {"preprocessor": read_table(folder / PREPROCESSOR)}
+    return read_json(folder / CONFIG) | {"preprocessor": read_json(folder / PREPROCESSOR)}
 
 
 def weight_files(folder: Path) -> list[str]:
     """The names of the files that should hold the weights."""
     if (folder / WEIGHTS).is_file() or not (folder / INDEX).is_file():
         return [WEIGHTS]
-    shards = read_table(folder / INDEX).get("weight_map")
+    shards = read_json(folder / INDEX).get("weight_map")
     if not shards or not isinstance(shards, dict):
         raise InputError(f"Its {INDEX} has no weight_map.")
     names = sorted({str(name) for name in shards.values()})

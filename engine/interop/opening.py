@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from engine.data.tokenizer import Tokenizer
@@ -37,7 +36,7 @@ class Trained:
         if lora.DIGEST in tensors:
             tensors = self._merged(tensors, progress)
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes_of(self.recipe.model):
-            raise InputError(f"{self.weights} does not fit its recipe.toml. Undo any edit to that.")
+            raise self._misfit()
         while tensors:
             yield tensors.popitem()
 
@@ -57,8 +56,11 @@ class Trained:
                 f"If that has moved, correct model.pretrained in {self.folder / 'recipe.toml'}."
             ) from None
         if network.load_state_dict(adapters, strict=False).unexpected_keys:
-            raise InputError(f"{self.weights} does not fit its recipe.toml. Undo any edit to that.")
+            raise self._misfit()
         return lora.merged(network)
+
+    def _misfit(self) -> InputError:
+        return InputError(f"{self.weights} does not fit its recipe.toml. Undo any edit to that.")
 
 
 def find(source: str | Path, progress: Progress = quietly) -> Trained | Published:
@@ -71,15 +73,13 @@ def read_recipe(source: str | Path, progress: Progress = quietly) -> Recipe:
     return find(source, progress).recipe
 
 
-def open_model(
-    source: str | Path, progress: Progress = quietly, dtype: torch.dtype = torch.float32
-) -> LoadedModel:
-    """On the CPU and ready for inference, with any LoRA adapters merged into the weights."""
+def open_model(source: str | Path, progress: Progress = quietly) -> LoadedModel:
+    """In fp32 on the CPU and ready for inference, with any LoRA adapters merged in."""
     found = find(source, progress)
     tokenizer = found.tokenizer
     if found.headless:
         logging.getLogger(__name__).warning(found.recipe.description)
-    tensors = {name: tensor.to(dtype) for name, tensor in found.tensors(progress)}
+    tensors = {name: tensor.float() for name, tensor in found.tensors(progress)}
     return LoadedModel(found.recipe, restored(found.recipe.model, tensors), tokenizer)
 
 

@@ -20,7 +20,7 @@ from engine.interop.files import (
     NO_WEIGHTS,
     WEIGHTS,
     read_config,
-    read_table,
+    read_json,
     weight_files,
 )
 from engine.interop.hub import download, hub_name
@@ -106,7 +106,7 @@ class Published:
                     f"Its tokenizer has {tokenizer.size:,} tokens, and its model only "
                     f"{stem.vocabulary:,}. They do not belong together."
                 )
-            settings = self.config | read_table(self.folder / "generation_config.json")
+            settings = self.config | read_json(self.folder / "generation_config.json")
         config = dict(tokenizer.config)
         for key in TOKEN_KEYS:
             index = settings.get(f"{key}_id")

@@ -16,7 +16,7 @@ from engine.interop.files import (
     TOKENIZER,
     VOCABULARY,
     WORDS,
-    read_table,
+    read_json,
 )
 
 SPECIALS = {  # what each family's tokenizer class supplies, where its files name nothing
@@ -44,7 +44,7 @@ def read_tokenizer(folder: Path, family: str) -> Tokenizer:
     described = config.get("added_tokens_decoder", {})
     specials = [*config.get("additional_special_tokens", ()), *tokenizer.specials.values()]
     specials += [value for key, value in config.items() if key.endswith("_token")]
-    added = read_table(folder / ADDED) | {t["content"]: int(i) for i, t in described.items()}
+    added = read_json(folder / ADDED) | {t["content"]: int(i) for i, t in described.items()}
     for token in sorted(added, key=added.__getitem__):
         special = token in specials or described.get(str(added[token]), {}).get("special")
         if backend.token_to_id(token) is None:
@@ -55,7 +55,7 @@ def read_tokenizer(folder: Path, family: str) -> Tokenizer:
 
 
 def _byte_pairs(folder: Path, family: str) -> Tokenizer:
-    config: dict[str, Any] = SPECIALS[family] | read_table(folder / "tokenizer_config.json")
+    config: dict[str, Any] = SPECIALS[family] | read_json(folder / "tokenizer_config.json")
     spaced = bool(config.get("add_prefix_space"))
     try:
         plain = ByteLevelBPETokenizer(str(folder / VOCABULARY), str(folder / MERGES), spaced)

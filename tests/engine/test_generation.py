@@ -22,7 +22,7 @@ from engine.inference.results import Token
 from engine.inference.sampling import choose, distribution
 from engine.inference.settings import Sampling, sampling_for
 from engine.inference.text import Speller, Stopper
-from engine.inference.translate import search, translate
+from engine.inference.translate import _largest, search, translate
 from engine.inspection.ablation import switched_off
 from engine.inspection.attention import attention_maps
 from engine.loaded import LoadedModel
@@ -111,6 +111,15 @@ def test_beams_of_a_recurrent_decoder_have_the_scores_of_an_uncached_pass():
             rows = model.network(inputs, decoder_inputs=shifted)[0].log_softmax(dim=-1)
             total = rows[range(len(beam.ids)), list(beam.ids)].sum().item()
             assert total == pytest.approx(beam.log_probability, abs=1e-3)
+
+
+@pytest.mark.parametrize("length", [100, 640, 3001])
+def test_searching_by_blocks_finds_the_largest_scores(length):
+    scores = torch.randn(9, length)
+    scores[0, -3:] += 9
+    scores[1, 5:12] += 9
+    for found, expected in zip(_largest(scores, 8), scores.topk(8), strict=True):
+        assert torch.equal(found, expected)
 
 
 def _only_first(size, normalise):
@@ -356,6 +365,19 @@ def test_masks_are_filled_as_transformers_fills_them(tmp_path):
         predict(ours, "The fox")
     with pytest.raises(InputError, match="Use predict"):
         generate(ours, "The fox")
+
+
+def test_python_gives_a_word_its_best_token_and_warns_of_dropped_text(tmp_path, monkeypatch):
+    publish("bert", tmp_path)
+    model = load(tmp_path, "cpu", "fp32")
+    pieces, mask = model.tokenizer.pieces, [model.tokenizer.mask]
+    best = predict(model, "The [MASK]").guesses[0][0].probability
+    monkeypatch.setattr(
+        model.tokenizer, "pieces", lambda ids: pieces(ids) if ids == mask else ["a"] * len(ids)
+    )
+    assert model.predict("The [MASK]") == {"a": best}
+    with pytest.warns(UserWarning, match="dropped"):
+        model.predict("[MASK]" + " fox" * 600)
 
 
 def test_bad_settings_and_broken_weights_are_named():

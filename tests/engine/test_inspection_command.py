@@ -1,6 +1,7 @@
 """The `attention` command, on untrained runs of each kind."""
 
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +11,9 @@ from PIL import Image
 import engine
 from engine.cli.app import main
 from engine.folders import ASSETS
+from engine.inspection import figures
 from engine.inspection.examples import example
+from engine.inspection.reading import read
 from engine.recipe import with_values
 from engine.runs import Run
 from engine.training.loop import train
@@ -68,6 +71,16 @@ def test_tokens_stay_text_in_an_svg(runs, tmp_path, capsys):
         node.text for node in ElementTree.parse(tmp_path / "a.svg").findall(".//{*}text")
     )
     assert texts.count("<b>$x$·&") == 2 and "Head 1.0" in texts
+
+
+def test_a_png_shows_its_tokens_and_says_when_no_font_has_one(runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "WIDE_FONTS", ())
+    reading, pictures = read(engine.load(runs / "decoder"), "cos"), set()
+    for tokens, lacking in ((["c", "", "s"], 0), (["c", "$x$", "s"], 0), (["c", "猫", "s"], 1)):
+        relabelled = replace(reading, tokens={"decoder": tokens})
+        assert len(figures.save_figure(relabelled, tmp_path / "a.png", 0, 0)) == lacking
+        pictures.add((tmp_path / "a.png").read_bytes())
+    assert len(pictures) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The fast step for one token gives what the uncached model does, or gives way to it."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from engine.inference.reader import Reader
 from engine.inference.settings import Sampling
 from engine.inference.step import Step
 from engine.inspection.ablation import switched_off
+from engine.interop import lora
 from engine.loaded import LoadedModel
 from engine.model import Cache
 from engine.recipe import Recipe
@@ -33,6 +35,7 @@ DESIGNS = {
     "relative": [ATTENTION, CROSS, GATED, ATTENTION | {"heads": 2}],
 }
 GREEDY = Sampling(temperature=0, max_tokens=12)
+TOKENIZER = SimpleNamespace(size=120, start=None)
 
 
 def designed(positions, context=80):
@@ -50,8 +53,10 @@ def designed(positions, context=80):
 
 
 @pytest.fixture(autouse=True)
-def unwritten_memory_is_nan():
-    torch.use_deterministic_algorithms(True, warn_only=True)
+def unwritten_memory_is_nan(request):
+    """Not on a card, where this mode would also swap the kernels that are under test."""
+    on_cpu = not request.node.get_closest_marker("gpu")
+    torch.use_deterministic_algorithms(on_cpu, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)
 
@@ -82,8 +87,7 @@ def uncached(network, tokens):
 
 
 def placed(recipe, network, device, precision):
-    tokenizer = type("Tokens", (), {"size": 120, "start": None})()
-    return LoadedModel(recipe, network, tokenizer, place(network, torch.device(device), precision))
+    return LoadedModel(recipe, network, TOKENIZER, place(network, torch.device(device), precision))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
@@ -99,6 +103,18 @@ def test_steps_equal_one_uncached_pass(positions, precision):
             error = read(model, reader, text, given) - uncached(reference, text)
             assert error.abs().max() < (0.02 if precision == "fp16" else 2e-4)
     assert reader.reused == 9
+
+
+def test_a_network_in_training_takes_the_step_and_is_left_as_it_is():
+    recipe, network = designed("rotary")
+    model = LoadedModel(recipe, network.requires_grad_(), TOKENIZER)
+    tokens, places = list(range(30)), [weight.data_ptr() for weight in network.parameters()]
+    with torch.inference_mode():
+        found = read(model, Reader(), tokens, 3)
+    torch.testing.assert_close(found, uncached(network, tokens), atol=2e-4, rtol=0)
+    assert places == [weight.data_ptr() for weight in network.parameters()]
+    lora.attach(network, 2, 0, ())
+    assert not Step.suits(network)
 
 
 @pytest.mark.gpu
@@ -121,7 +137,8 @@ def test_a_step_reads_no_value_back_from_its_device(positions):
     products, cache = place(network, torch.device("meta"), "fp32"), Cache(80)
     hidden, tokens = torch.empty(80, 32, device="meta"), torch.ones(1, 3, device="meta").long()
     with torch.inference_mode():
-        step = Step(network, products, cache, hidden)
+        step = Step(network, products, cache, hidden, record=lambda action: action)
+        step._compare = lambda *_: None  # the check of a recording is no part of it
         network.decode(tokens, None, cache, network.encode(tokens) if network.encoder else None)
         step(7, 3)
 
@@ -134,8 +151,9 @@ def recording_with(monkeypatch, record):
     monkeypatch.setattr(reading, "Step", Recorded)
 
 
-def test_one_recording_serves_each_doubling_of_the_text(monkeypatch):
-    recipe, network = designed("rotary", context=300)
+@pytest.mark.parametrize("positions", DESIGNS)
+def test_one_recording_serves_each_doubling_of_the_text(positions, monkeypatch):
+    recipe, network = designed(positions, context=300)
     model, tokens, recorded = placed(recipe, network, "cpu", "fp32"), list(range(100)) * 3, []
     recording_with(monkeypatch, lambda action: recorded.append(action) or action)
     with torch.inference_mode():
@@ -162,10 +180,12 @@ def test_a_step_that_fails_gives_way_with_a_notice(fault, llama, monkeypatch):
 
 
 def test_a_switched_off_head_is_off_in_every_token(llama):
-    plain = LoadedModel(llama.recipe, llama.network, llama.tokenizer)
     with switched_off(llama.network, [("decoder.layers.0", 1)]):
-        found, expected = (list(stream(model, "The", GREEDY)) for model in (llama, plain))
-    assert found == expected
+        found = list(stream(llama, "The", GREEDY))
+        ids = llama.tokenizer.encode("The") + [token.id for token in found[:-1]]
+        rows = uncached(llama.network, ids)[-len(found) :, : llama.tokenizer.size]
+    expected = rows.softmax(dim=-1).amax(dim=-1).tolist()
+    assert [token.probability for token in found] == pytest.approx(expected, abs=1e-4)
 
 
 def test_python_reads_only_the_changed_end_of_a_prompt(llama, monkeypatch):

@@ -106,9 +106,8 @@ def _paired(twin: Twin, name: str, tensor: Tensor, *shape: int) -> Tensor:
 
     A head's rows viewed as [2, -1] and transposed go from ours to theirs; as [-1, 2], back.
     """
-    if twin.family.name not in ("llama", "mistral") or not (
-        ".attn_q." in name or ".attn_k." in name
-    ):
+    turned = ".attn_q." in name or ".attn_k." in name
+    if not turned or ARCHITECTURES[twin.family.name] != gguf.MODEL_ARCH.LLAMA:
         return tensor
     heads = tensor.unflatten(0, (-1, twin.config["head_dim"]))
     return heads.unflatten(1, shape).transpose(1, 2).reshape(tensor.shape)

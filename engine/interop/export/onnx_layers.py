@@ -29,8 +29,8 @@ class WholeTable(StandIn):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
         kernel = self.original
-        shared = torch.arange(kernel.heads) // (kernel.heads // key.shape[1])
         if key.shape[1] != kernel.heads:
+            shared = torch.arange(kernel.heads) // (kernel.heads // key.shape[1])
             key, value = key.index_select(1, shared), value.index_select(1, shared)
         name = ("table", kernel.cross, kernel.causal, kernel.window, kernel.heads)
         if name not in layout.shared:
@@ -51,9 +51,8 @@ class EveryExpert(StandIn):
             weights = weights / weights.sum(dim=-1, keepdim=True)
         result = torch.zeros_like(x)
         for index, expert in enumerate(layer.experts):
-            result = result + expert(x, layout) * (weights * (chosen == index)).sum(
-                -1, keepdim=True
-            )
+            share = (weights * (chosen == index)).sum(dim=-1, keepdim=True)
+            result = result + expert(x, layout) * share
         return result
 
 

@@ -137,9 +137,8 @@ def _pair_layers(twin: Twin, spec: ModelSpec, side: Side) -> None:
         name = f"{side}.layers.{position}"
         twin.layers[name] = f"{side}.layers.{index}"
         ours, other = _settings(layer, spec), _settings(theirs, spec)
-        if {ours.get("scaled"), other.get("scaled")} == {True, False} and not ours[
-            "query_key_norm"
-        ]:
+        rescaled = {ours.get("scaled"), other.get("scaled")} == {True, False}
+        if rescaled and not ours["query_key_norm"]:  # a norm would undo a scale in the queries
             twin.query_scales[name] = ours["head_size"] ** (-0.5 if ours["scaled"] else 0.5)
             ours["scaled"] = other["scaled"]
         twin.compare(title, ours, other)

@@ -163,7 +163,7 @@ LLAMA = Family(
 )
 
 
-def _relative(title: str, **defaults: Any) -> Family:
+def _variant(title: str, **defaults: Any) -> Family:
     kind = title.lower()
     return replace(
         LLAMA,
@@ -176,6 +176,6 @@ def _relative(title: str, **defaults: Any) -> Family:
     )
 
 
-MISTRAL = _relative("Mistral", max_position_embeddings=131072, num_key_value_heads=8)
-QWEN2 = _relative("Qwen2", max_position_embeddings=32768, max_window_layers=28)
-QWEN3 = _relative("Qwen3", max_position_embeddings=32768, max_window_layers=28, head_dim=128)
+MISTRAL = _variant("Mistral", max_position_embeddings=131072, num_key_value_heads=8)
+QWEN2 = _variant("Qwen2", max_position_embeddings=32768, max_window_layers=28)
+QWEN3 = _variant("Qwen3", max_position_embeddings=32768, max_window_layers=28, head_dim=128)
