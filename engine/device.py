@@ -74,6 +74,17 @@ def threads_for(activations: int) -> Iterator[None]:
         torch.set_num_threads(usual)
 
 
+@contextmanager
+def changing_shapes() -> Iterator[None]:
+    """Keep cuDNN's attention kernel out: it stops to make a plan for every shape that it meets."""
+    usual = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(usual)
+
+
 def precision_name(dtype: torch.dtype) -> str:
     return next(name for name, known in DTYPES.items() if known == dtype)
 
@@ -92,7 +103,8 @@ def cuda_recorder(device: torch.device) -> Recorder:
         graph = torch.cuda.CUDAGraph()
         # Thread-local, so that one thread may record while another trains or generates.
         recording = torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local")
-        with torch.cuda.device(device), recording:
+        # The outer stream block puts the usual stream back even if the recording fails.
+        with torch.cuda.device(device), torch.cuda.stream(stream), recording:
             action()
         return graph.replay
 

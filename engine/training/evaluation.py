@@ -17,6 +17,7 @@ from torch import Tensor
 from engine.data.batch import IGNORED, Batch
 from engine.data.dataset import Dataset
 from engine.data.order import spread
+from engine.device import changing_shapes
 from engine.inference.translate import translate
 from engine.jobs import Progress, quietly
 from engine.loaded import LoadedModel
@@ -36,6 +37,7 @@ class Evaluation:
 
 
 @torch.no_grad()
+@changing_shapes()
 def evaluate(
     model: LoadedModel,
     dataset: Dataset,

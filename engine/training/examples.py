@@ -5,6 +5,7 @@ import torch
 from engine.data.batch import IGNORED
 from engine.data.dataset import Dataset, Record
 from engine.data.order import spread
+from engine.device import changing_shapes
 from engine.inference.generate import generate
 from engine.inference.prompts import tokenizer_of
 from engine.inference.settings import sampling_for
@@ -18,6 +19,7 @@ SAMPLE_TOKENS, ANSWER_TOKENS = 160, 32
 
 
 @torch.no_grad()
+@changing_shapes()
 def examples(model: LoadedModel, dataset: Dataset) -> list[Example]:
     """None for a classifier, whose examples are the mistakes that `evaluate` finds."""
     model.network.eval()

@@ -14,7 +14,14 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from engine.data.batch import IGNORED, Batch
-from engine.device import Recorder, autocast, cuda_recorder, precision_name, training_precision
+from engine.device import (
+    Recorder,
+    autocast,
+    changing_shapes,
+    cuda_recorder,
+    precision_name,
+    training_precision,
+)
 from engine.errors import InputError
 from engine.loaded import LoadedModel
 from engine.training.fast.compiler import Compiler
@@ -41,6 +48,7 @@ class Learner:
         self.accumulation = train.accumulation
         self.precision = training_precision(device, model.recipe)
         self.rank, self.ranks = 0, 1
+        self._shapes: set[torch.Size] = set()  # of the batches so far
         network = model.network.to(device, torch.float32)
         weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
         if not weights:
@@ -114,16 +122,9 @@ class Learner:
             part = batch.map(itemgetter(slice(index, None, parts)))
             granule = -(-part.targets.numel() // 8) if self.replayer.record else 1
             inputs.append(scored_only(part, granule))
-        reseed = partial(self._reseed, step)
-        if self.compiler.due(step):
-            self.compiler.start(self.replayer.state, self.replayer.eager(inputs), reseed)
-            self.replayer.forget()
-        try:
-            self.replayer(inputs, reseed)
-        except RuntimeError as error:
-            if not self.compiler.excuses(error):
-                raise
-            self.replayer(inputs, reseed)
+        self._shapes.add(batch.inputs.shape)
+        with changing_shapes() if len(self._shapes) > 1 else nullcontext():
+            self._take(inputs, step)
         return self.figures.clone()
 
     def state(self) -> dict[str, Tensor]:
@@ -138,6 +139,19 @@ class Learner:
 
     def layer_statistics(self) -> dict[str, Any]:
         return self.statistics.read()
+
+    def _take(self, inputs: Inputs, step: int) -> None:
+        """Take the step by the quickest way that works."""
+        reseed = partial(self._reseed, step)
+        if self.compiler.due(step):
+            self.compiler.start(self.replayer.state, self.replayer.eager(inputs), reseed)
+            self.replayer.forget()
+        try:
+            self.replayer(inputs, reseed)
+        except RuntimeError as error:
+            if not self.compiler.excuses(error):
+                raise
+            self.replayer(inputs, reseed)
 
     def _step(self, inputs: Inputs) -> None:
         """The function that a CUDA graph records, and that every other device simply calls."""

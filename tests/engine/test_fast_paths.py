@@ -58,6 +58,15 @@ def test_no_step_reads_a_value_back_from_its_device(family, monkeypatch):
     assert all(weight.grad.is_meta for weight in learner.weights)
 
 
+def test_cudnn_attention_is_allowed_only_in_steps_of_one_shape():
+    learner, allowed = learner_of(), []
+    enabled = torch.backends.cuda.cudnn_sdp_enabled
+    learner.model.network.decoder.register_forward_hook(lambda *_: allowed.append(enabled()))
+    for step, length in enumerate((8, 8, 16, 8)):
+        learner.step(uneven_batch(length=length), step)
+    assert allowed == [True, True, False, False] and enabled()
+
+
 @pytest.mark.gpu
 def test_a_cuda_graph_follows_the_rate_and_equals_eager():
     values = DROPOUT | {"train.precision": "fp32"}
