@@ -14,7 +14,6 @@ MINUTES = 180_000
 
 
 def test_a_card_on_home_shows_its_experiment_and_starts_nothing(qtbot, window):
-    qtbot.waitUntil(lambda: "Experiments" in window.page.sections)
     qtbot.mouseClick(window.page.sections["Experiments"].cards["scale"], LEFT)
     lab = window.page
     assert lab.title.text() == lab.list.currentItem().text() == bundled()["scale"].title
