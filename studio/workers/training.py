@@ -40,7 +40,10 @@ class TrainingWorker(QThread):
     def run(self) -> None:
         message = ""
         try:
-            self._train() if self.place == "thread" else self._supervise()
+            if self.place == "thread":
+                self._train()
+            else:
+                self._supervise()
         except Cancelled:
             pass
         except InputError as error:
@@ -96,7 +99,7 @@ class Training(QObject):
     ended = Signal(object, object)  # folder, summary
     refused = Signal(str)  # a new run failed before its first step, and was removed
     watching = Signal(object)  # folder: the run to show
-    listed = Signal()  # `runs` has changed
+    listed = Signal()  # `runs` or `queue_halted` has changed
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -104,11 +107,16 @@ class Training(QObject):
         self.runs: dict[Path, Summary] = {}
         self.watched: Path | None = None
         self.refusal = ""
+        self.queue_halted = False  # runs wait, and no process works through the queue
         self.workers: dict[Path, TrainingWorker] = {}
         self._new: set[Path] = set()
         self._closed = False
         self.watcher = Watcher(self)
         self.watcher.listed.connect(self._listed)
+        self.watcher.queue_halted.connect(self._note_queue)
+
+    def newest(self, most: int) -> dict[Path, Summary]:
+        return dict(sorted(self.runs.items(), key=lambda pair: -pair[1].created)[:most])
 
     def reattach(self) -> None:
         """List the runs, and from now on follow any that is training, whoever started it."""
@@ -191,6 +199,10 @@ class Training(QObject):
         for run, summary in listing:
             if summary.active and run.folder not in self.workers and run.summary().active:
                 self._work(run, "elsewhere")
+        self.listed.emit()
+
+    def _note_queue(self, halted: bool) -> None:
+        self.queue_halted = halted
         self.listed.emit()
 
     def _progressed(self, folder: Path, summary: Summary) -> None:

@@ -7,22 +7,25 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QThread, Signal
 
-from engine.runs import Run, list_runs
+from engine.runs import Run, Summary, list_runs, queue
 
 READ_EVERY = 0.5  # seconds
 LIST_EVERY = 2.0
+QUEUE_PATIENCE = 8.0  # seconds that the queue's process is given to start
 LISTING_SHARE = 0.01  # of one core: a long list is read less often
 
 
 class Watcher(QThread):
     listed = Signal(object)  # list[tuple[Run, Summary]], when any of it has changed
     read = Signal(object)  # the History of a followed run, when it has changed
+    queue_halted = Signal(bool)  # whether runs wait with no process to start them, on a change
     failed = Signal(str)
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self._wake, self._list_now = threading.Event(), threading.Event()
         self._followed: tuple[Path, ...] = ()
+        self._attended, self._halted = time.monotonic(), False
         self.resting = False  # nobody is looking: keep what was read, and read no more
 
     def follow(self, folders: Sequence[Path]) -> None:
@@ -37,6 +40,12 @@ class Watcher(QThread):
         self.requestInterruption()
         self._wake.set()
         self.wait()
+
+    def start_queue(self) -> None:
+        """Set the queue going, and give its process time to start."""
+        self._attended = time.monotonic()
+        queue.start_queue()
+        self._wake.set()
 
     def run(self) -> None:
         from engine.runs.history import Follower
@@ -56,6 +65,7 @@ class Watcher(QThread):
                         self.listed.emit(found)
                     rest = (time.thread_time() - began) / LISTING_SHARE
                     due = time.monotonic() + max(LIST_EVERY, rest)
+                self._check_queue(listing or [])
                 if followed is not self._followed:
                     followed, sent = self._followed, {}
                     followers = {f: followers.get(f) or Follower(Run(f)) for f in followed}
@@ -70,3 +80,12 @@ class Watcher(QThread):
                     last_problem = str(error)
                     self.failed.emit(f"Cannot read the runs: {error}")
             self._wake.wait(READ_EVERY)
+
+    def _check_queue(self, listing: list[tuple[Run, Summary]]) -> None:
+        waiting = any(summary.state == "queued" for _, summary in listing)
+        if not waiting or queue.is_working():
+            self._attended = time.monotonic()
+        halted = time.monotonic() - self._attended > QUEUE_PATIENCE
+        if halted != self._halted:
+            self._halted = halted
+            self.queue_halted.emit(halted)

@@ -165,11 +165,11 @@ class Commands(QObject):
 
     def _enqueue(self, run: Run) -> None:
         queue.enqueue([run])
-        queue.start_queue()
+        self._start_queue(run)
 
     def _start_queue(self, run: Run) -> None:
-        """It waits after `--hold`, or a restart of the machine."""
-        queue.start_queue()
+        """It waits after `--hold`, a restart of the machine, or the death of its process."""
+        self.training.watcher.start_queue()
 
     def _dequeue(self, run: Run) -> None:
         queue.dequeue(run)

@@ -23,15 +23,18 @@ BUTTONS = {
     "pause": "Pause",
     "continue": "Continue",
     "stop": "Stop",
+    "start-queue": "Start the queue",
     "dequeue": "Leave the queue",
     "resume": "Resume",
 }
+HALTED = "The queue is not running, so this run waits until you start it."
 STATS = ("Step", "Training loss", "Validation loss", "Score", "Tokens a second", "Time left")
 
 
 class Header(QWidget):
     def __init__(self, commands: Commands) -> None:
         super().__init__()
+        self._training = commands.training
         self.name, self.badge = Label("", "heading", elide=True), Badge()
         self.activity = Label("", "caption", elide=True)
         self.actions_of = {name: commands.named[name] for name in BUTTONS}
@@ -55,8 +58,11 @@ class Header(QWidget):
         self.show_runs(())
 
     def show_runs(self, histories: Sequence[History]) -> None:
+        halted = self._training.queue_halted and any(h.summary.state == "queued" for h in histories)
         for name, control in self.buttons.items():
-            control.setVisible(self.actions_of[name].isEnabled())
+            control.setVisible(
+                self.actions_of[name].isEnabled() and (halted or name != "start-queue")
+            )
         self.badge.setVisible(len(histories) == 1)
         self._standing.setVisible(len(histories) == 1)
         if len(histories) != 1:
@@ -77,7 +83,8 @@ class Header(QWidget):
         self.progress.setVisible(summary.state != "finished")
         self._show_figures(history)
         self.fork_button.setVisible(summary.fork_step is not None)
-        self._say(history.folder, *_notice(history))
+        message, tone = (HALTED, "warning") if halted else _notice(history)
+        self._say(history.folder, message, tone)
 
     def _show_figures(self, history: History) -> None:
         summary, metrics = history.summary, history.metrics
