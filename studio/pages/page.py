@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import SignalInstance
 from PySide6.QtGui import QAction, QShowEvent
@@ -72,6 +72,12 @@ class Page(QWidget):
         due, self._due = self._due, {}
         for refresh in due:
             refresh()
+
+
+def visit(origin: QWidget, name: str) -> Any:
+    """Show another page of the window that holds `origin`, and return it to be handed something."""
+    window: Any = origin.window()
+    return window.show_page(name)
 
 
 class NoModel(EmptyState):

@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, Signal
 
 from engine.errors import InputError
 from engine.recipe import Recipe
+from engine.runs import Run
 from studio.session.current import Current, run_of
 from studio.session.draft import Draft
 from studio.session.settings import Settings
@@ -115,6 +116,19 @@ class Session(QObject):
         job = self.background("open", read, lambda recipe: self.current.select(name, recipe=recipe))
         self.working.emit(job)
         return job
+
+    def open_run(self, folder: Path) -> None:
+        """Show a run on the Train page, and make it the current model."""
+        self.training.watch(folder)
+        self.open_model(folder, live=True)
+        self.go("train")
+
+    def open_step(self, run: Run, step: float) -> bool:
+        """Make the run's weights nearest to a step the current model. False if it has none."""
+        saved = min(run.timeline(), key=lambda saved: abs(saved.step - step), default=None)
+        if saved:
+            self.open_model(saved.path)
+        return saved is not None
 
     def open_experiment(self, source: str | Path) -> None:
         """Show a bundled experiment, an experiment's file, or the folder of its results."""

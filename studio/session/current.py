@@ -37,6 +37,11 @@ class Current(QObject):
         return str(self.saved.path) if self.saved else self.source
 
     @property
+    def origin(self) -> str:
+        """The same at every step of a run."""
+        return str(self.run.folder) if self.run else self.source
+
+    @property
     def name(self) -> str:
         if self.run:
             return self.run.summary().name

@@ -46,6 +46,15 @@ class Settings(QObject):
     def set(self, key: str, value: Any) -> None:
         self._store.setValue(key, json.dumps(value))
 
+    def put_first(self, key: str, item: str, most: int) -> None:
+        """In a list of recent things."""
+        self.set(key, list(dict.fromkeys([item, *self.get(key, [])]))[:most])
+
+    def set_entry(self, key: str, name: str, value: Any, most: int) -> None:
+        """In a table that forgets its oldest entries."""
+        others = [entry for entry in self.get(key, {}).items() if entry[0] != name]
+        self.set(key, dict([*others, (name, value)][-most:]))
+
     def bind(self, key: str, widget: QWidget) -> None:
         """Give a widget its stored value, and store each change."""
         names = next(names for kind, names in ACCESSORS.items() if isinstance(widget, kind))

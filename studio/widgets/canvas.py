@@ -6,11 +6,9 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio import theme
 
-LEFT, CENTRE, RIGHT = (
-    Qt.AlignmentFlag.AlignLeft,
-    Qt.AlignmentFlag.AlignHCenter,
-    Qt.AlignmentFlag.AlignRight,
-)
+LEFT = Qt.AlignmentFlag.AlignLeft
+CENTRE = Qt.AlignmentFlag.AlignHCenter
+RIGHT = Qt.AlignmentFlag.AlignRight
 NOWHERE = QPointF(-1e6, -1e6)
 
 
@@ -79,6 +77,28 @@ def outline(
     painter.drawRoundedRect(
         box.adjusted(-width / 2, -width / 2, width / 2, width / 2), radius, radius
     )
+
+
+def ranked_bar(
+    painter: QPainter,
+    box: QRectF,
+    label: str,
+    share: float,
+    figure: str,
+    font: QFont,
+    *,
+    figure_width: float = 48,
+    marked: bool = False,
+) -> QRectF:
+    """A label on a bar, with its figure to the right. Returns the bar's whole track."""
+    track = box.adjusted(0, 0, -figure_width, 0)
+    length = max(2.0, track.width() * share)  # in this order, NaN gives 2
+    fill(painter, track, theme.colour("text", 0.04))
+    bar = QRectF(track.left(), track.top(), length, track.height())
+    fill(painter, bar, theme.colour("accent", 0.36 if marked else 0.2))
+    write(painter, track.adjusted(8, 0, -4, 0), label, "text", font, LEFT)
+    write(painter, box, figure, "text" if marked else "muted", theme.font(12), RIGHT)
+    return track
 
 
 def callout(painter: QPainter, near: QPointF, text: str, within: QRectF) -> None:

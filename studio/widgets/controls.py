@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QFrame,
     QLineEdit,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QToolButton,
@@ -37,6 +38,7 @@ def button(
     icon: str = "",
     kind: str = "",
     tip: str = "",
+    menu: QMenu | None = None,
 ) -> QPushButton:
     """Kinds: primary (one to a view), quiet, danger."""
     result = QPushButton(f" {literal(text)}" if icon else literal(text))
@@ -49,6 +51,9 @@ def button(
     if icon:
         result.setIcon(theme.icon(icon, INKS.get(kind, "muted")))
         result.setIconSize(QSize(14, 14))
+    if menu:
+        result.setMenu(menu)
+        result.setProperty("drops", True)
     if clicked:
         result.clicked.connect(lambda: clicked())
     return result

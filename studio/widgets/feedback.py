@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QApplication, QFrame, QProgressBar, QWidget
+from PySide6.QtWidgets import QFrame, QProgressBar, QWidget
 
 from studio.widgets.controls import button, icon_button
+from studio.widgets.desktop import copy_text
 from studio.widgets.layout import STRETCH, boxed, column, row
 from studio.widgets.panels import Glyph
 from studio.widgets.text import Label, restyle
@@ -90,7 +91,7 @@ class Banner(QFrame):
         return self.label.text()
 
     def _copy_details(self) -> None:
-        QApplication.clipboard().setText(self._details)
+        copy_text(self._details)
 
 
 class JobBar(QWidget):
@@ -115,7 +116,7 @@ class JobBar(QWidget):
                 self.cancel_button,
                 margins=(16, 4, 8, 4) if flush else 0,
             ),
-            "footer" * flush,
+            "footer" if flush else "",
         )
         self._delay = QTimer(self, singleShot=True, interval=PATIENCE_MS)
         self._delay.timeout.connect(self._progress.show)

@@ -1,7 +1,7 @@
 """A table of weights in colour, with labels on both axes that stay readable at any zoom."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
@@ -104,7 +104,7 @@ class Heatmap(Canvas):
             outline(painter, band, theme.colour("text", 0.3), radius=1)
         self._draw_labels(painter, area, 0)
         self._draw_labels(painter, area, 1)
-        draw_colour_bar(painter, area, self._top)
+        draw_weight_bar(painter, area, self._top)
         row, column = self.cell_at(self._pointer)
         if row >= 0:
             pair = f"{self.labels[0][row]} → {self.labels[1][column]}"
@@ -211,19 +211,22 @@ class Heatmap(Canvas):
         painter.restore()
 
 
-def draw_colour_bar(painter: QPainter, area: QRectF, top: float, power: int = 2) -> None:
-    """Beside `area`. Weights are `top` times the `power` of the share of its length."""
+def draw_weight_bar(painter: QPainter, area: QRectF, top: float, power: int = 2) -> None:
+    """Weights are `top` times the `power` of the share of its length."""
+
+    def label(share: float) -> str:
+        return f"{float(f'{100 * top * share**power:.2g}'):g}%"
+
+    draw_colour_bar(painter, area, shading.ramp(theme.is_dark() or power == 1), label)
+
+
+def draw_colour_bar(
+    painter: QPainter, area: QRectF, colours: np.ndarray, label: Callable[[float], str]
+) -> None:
+    """Beside `area`. `label` says what a share of its length stands for."""
     bar = QRectF(area.right() + 14, area.top(), 8, min(area.height(), 160))
-    colours = shading.ramp(theme.is_dark() or power == 1)
     painter.drawImage(bar, shading.image(colours[::-1, None]))
     outline(painter, bar, "border")
     for share in (0, 0.5, 1):
         box = QRectF(bar.right() + 5, bar.bottom() - 11 - share * (bar.height() - 10), 40, 12)
-        write(
-            painter,
-            box,
-            f"{float(f'{100 * top * share**power:.2g}'):g}%",
-            "faint",
-            theme.font(10),
-            LEFT,
-        )
+        write(painter, box, label(share), "muted", theme.font(10), LEFT)

@@ -24,6 +24,11 @@ def column(*items: Item, spacing: int = 8, margins: Margins = 0) -> QBoxLayout:
     return _box(QBoxLayout.Direction.TopToBottom, items, spacing, margins)
 
 
+def spread(*widgets: QWidget) -> QBoxLayout:
+    """A row with equal gaps, which grow as there is room."""
+    return row(*(item for widget in widgets for item in (widget, STRETCH)), spacing=12)
+
+
 def add(layout: QBoxLayout, *items: Item) -> None:
     for item in items:
         content, stretch = item if isinstance(item, tuple) else (item, 0)

@@ -16,18 +16,9 @@ from studio.widgets.controls import icon_button
 from studio.widgets.export import ExportButton
 from studio.widgets.layout import column
 from studio.widgets.plot_canvas import PlotCanvas
-from studio.widgets.plot_parts import (
-    CROWD,
-    Curves,
-    Line,
-    Mark,
-    Trace,
-    View,
-    placed,
-    short,
-)
+from studio.widgets.plot_parts import CROWD, Curves, Line, Mark, Trace, View, placed
 
-__all__ = ["Line", "Mark", "Plot", "link", "short"]
+__all__ = ["Line", "Mark", "Plot", "link"]
 
 
 class Plot(QWidget):
@@ -81,7 +72,7 @@ class Plot(QWidget):
         self.title, self.x_label, self.y_label = title, x_label, y_label
         self.export.name = title or "plot"
         self.canvas.setAccessibleName(f"Plot of {title or y_label}")
-        margins = (18 if y_label else 0, labels.HEADER + 2, 14, 16 if x_label else 2)
+        margins = (18 if y_label else 0, labels.HEADER + 2, 16, 16 if x_label else 2)
         self.canvas.chart.layout.setContentsMargins(*margins)
         self.canvas.viewport().update()
 
@@ -162,7 +153,8 @@ class Plot(QWidget):
         inside = np.concatenate([[], *(y[(x >= low) & (x <= high)] for x, y in seen)])
         if not np.isfinite(inside).any():  # the view lies between two points
             inside = np.concatenate([[], *(y for _, y in seen)])
-        inside = np.append(inside, [0] * (self.from_zero and not self.log_y))
+        if self.from_zero and not self.log_y:
+            inside = np.append(inside, [0] if inside.any() else [0, 1])
         y_range = None if self.view.free_y else _padded(inside, 0.07)
         self.view.setRange(xRange=(low, high), yRange=y_range, padding=0)
         self.canvas.chart.setVisible(bool(ends))

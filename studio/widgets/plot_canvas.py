@@ -11,7 +11,8 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter
 
 from studio import theme
 from studio.widgets import plot_labels as labels
-from studio.widgets.plot_parts import Axis, Mark, colour_of, placed, short
+from studio.widgets.numbers import short
+from studio.widgets.plot_parts import Axis, Mark, colour_of, placed
 
 if TYPE_CHECKING:
     from studio.widgets.plot import Plot
@@ -30,6 +31,7 @@ class PlotCanvas(pg.GraphicsView):
         super().__init__()
         self.owner, self._pressed = plot, QPointF()
         self.axes = {side: Axis(side, linkView=plot.view) for side in ("left", "bottom")}
+        self.axes["bottom"].setStyle(hideOverlappingLabels=False)  # or the last one is dropped
         self.axes["left"].setWidth(48)
         self.axes["left"].setGrid(255)
         self.axes["left"].setZValue(-1000)

@@ -9,6 +9,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
 from studio import theme
+from studio.widgets.canvas import fill
 
 HEADER = 34
 ROW = 18
@@ -55,6 +56,7 @@ def paint_marks(
             boxes = [QRectF(left, y - 24 if y - 24 > area.top() else y + 10, width, 14)]
         if box := next((b for b in boxes if not any(map(b.intersects, taken))), None):
             taken.append(box)
+            fill(painter, box.adjusted(-3, 0, 1, 0), theme.colour("canvas", 0.9), 3)
             _text(painter, box, text, "muted", 11)
 
 

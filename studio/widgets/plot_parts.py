@@ -15,9 +15,11 @@ from PySide6.QtWidgets import QGraphicsItem
 
 from engine.runs.curves import Array, thinned
 from studio import theme
+from studio.widgets.numbers import short
 
 CROWD = 12  # more lines than this are drawn thinner and more coarsely
 MOST_DOTS = 60  # in view; more would only thicken the line
+MOST_TICKS = 10  # on a linear axis, roughly
 OUTLINE = 8192  # columns
 FAR = 1e4  # pixels beyond the picture, past which a point is drawn nearer
 
@@ -44,19 +46,6 @@ class Mark:
     x: float
     text: str
     y: float | None = None
-
-
-def short(value: float, digits: int = 4) -> str:
-    """1.234, 12.5k, 3e-4: as few characters as say it."""
-    if not math.isfinite(value):
-        return "–"
-    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < 1e15:
-            return f"{value / size:.{digits}g}{suffix}"
-    if 0 < abs(value) < 1e-3 or abs(value) >= 1e15:
-        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-        return f"{float(mantissa):g}e{int(exponent)}"
-    return f"{value:,.{max(digits, 4 if abs(value) >= 1000 else 0)}g}"
 
 
 def placed(values: ArrayLike, log: bool) -> Array:
@@ -103,7 +92,7 @@ class Axis(pg.AxisItem):
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
         count = max(2, size / (40 if self.orientation == "left" else 70))
         if not self.log:
-            return [(1, _round_numbers(low, high, count))]
+            return [(1, _round_numbers(low, high, min(count, MOST_TICKS)))]
         low, high = max(low, -300), min(high, 300)
         if high - low < 1:
             return [(1, [math.log10(v) for v in _round_numbers(10**low, 10**high, count) if v > 0])]
@@ -114,7 +103,10 @@ class Axis(pg.AxisItem):
         return [(1, [tick for tick in ticks if low <= tick <= high])]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        return [short(10**value if self.log else value, 7) for value in values]
+        numbers = [10**value if self.log else value for value in values]
+        if max(numbers, default=0) < 1e4:
+            return [short(number, 7) for number in numbers]
+        return [f"{n / 1e3:g}k" if 1e3 <= n < 1e4 else short(n, 7) for n in numbers]  # 5k by 10k
 
 
 def _round_numbers(low: float, high: float, count: float) -> list[float]:

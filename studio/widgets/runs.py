@@ -1,9 +1,11 @@
 """A run's state, figures and data, in words."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from engine.recipe.files import GENERATED
 from engine.runs import Summary
+from studio.widgets.numbers import short
 
 TONES = {
     "preparing": "accent",
@@ -19,35 +21,38 @@ FAMILIES = {
     "encoder-decoder": "Encoder-decoder",
     "vit": "Vision",
 }
-HEADLINES = {
-    "val_bleu": "BLEU {:.1f}",
-    "val_perplexity": "Perplexity {:,.1f}",
-    "val_accuracy": "Accuracy {:.1%}",
-    "val_loss": "Loss {:.3f}",
+SCORES = {  # the first that a run has is its headline
+    "val_bleu": "BLEU",
+    "val_chrf": "chrF",
+    "val_bits_per_byte": "Bits per byte",
+    "val_accuracy": "Accuracy",
+    "val_macro_f1": "Macro F1",
+    "val_perplexity": "Perplexity",
 }
+PERCENT = ("val_accuracy", "val_macro_f1", "utilisation")
+MISSING = "–"
+
+
+def written(key: str, value: float | None) -> str:
+    if value is None:
+        return MISSING
+    if key in PERCENT:
+        return f"{value:.1%}"
+    return f"{value:.3f}" if key.endswith("loss") and 0.01 <= value < 100 else short(value, 3)
+
+
+def scores(found: Mapping[str, float]) -> list[tuple[str, str]]:
+    """The names and values of the scores among a validation's figures."""
+    return [(name, written(key, found[key])) for key, name in SCORES.items() if key in found]
 
 
 def headline(summary: Summary) -> str:
-    """The validation figure that says most about a run."""
-    figures = summary.validation
-    known = (
-        form.format(figures[key]) for key, form in HEADLINES.items() if figures.get(key) is not None
-    )
-    return next(known, "")
+    """The validation figure that says most about a run, such as `BLEU 31.3`."""
+    return " ".join(next(iter(scores(summary.validation)), ()))
 
 
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
-
-
-def compact(count: float) -> str:
-    """812k, 1.5M."""
-    for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if count >= 0.9995 * size:
-            return f"{count / size:.3g}{letter}"
-    return f"{count:.0f}"
+def state(summary: Summary) -> str:
+    return "Training" if summary.state == "running" else summary.state.capitalize()
 
 
 def data_name(source: str | None) -> str:

@@ -3,7 +3,7 @@
 from functools import cache, reduce
 
 import numpy as np
-from PySide6.QtGui import QColor, QImage
+from PySide6.QtGui import QColor, QImage, qGray
 
 from studio import theme
 
@@ -58,6 +58,11 @@ def largest(weights: np.ndarray) -> float:
 def shade(share: float) -> QColor:
     """The ramp's colour at a share of its length."""
     return QColor(*ramp(theme.is_dark())[int(255 * np.fmin(np.fmax(share, 0), 1))].tolist())
+
+
+def ink_on(ground: QColor) -> QColor:
+    """Black or white, whichever can be read on it."""
+    return QColor(0, 0, 0, 224) if qGray(ground.rgb()) > 132 else QColor(255, 255, 255, 240)
 
 
 def heat(weights: np.ndarray, top: float | None = None) -> QImage:

@@ -54,9 +54,7 @@ def is_known(path: Path) -> bool:
 
 def open_known(session: Session, path: Path) -> None:
     if is_run(path):
-        session.training.watch(path)
-        session.open_model(path, live=True)
-        session.go("train")
+        session.open_run(path)
     elif is_experiment(path) or is_study(path):
         session.open_experiment(path)
     elif path.suffix == ".toml":

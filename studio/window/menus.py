@@ -8,21 +8,20 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QFileDialog, QMenu, QMenuBar
 
 from engine.folders import runs_folder
 from studio import theme
 from studio.pages import PAGES
 from studio.widgets.controls import finish_typing
+from studio.widgets.desktop import reveal
 from studio.window.dialogs import About
 
 if TYPE_CHECKING:
     from studio.window.main import Window
 
 Key = QKeySequence.StandardKey
-DIALOGS = "studio.pages.pretrained.commands"
 
 
 class Menus(QMenuBar):
@@ -33,7 +32,7 @@ class Menus(QMenuBar):
         self.commands: dict[str, QAction] = {}
 
         file = self.addMenu("File")
-        self._add(file, "open-model", "Open a model…", self._dialog("open_model"), "Ctrl+O")
+        self._add(file, "open-model", "Open a model…", self._dialog("opening:OpenDialog"), "Ctrl+O")
         self._add(file, "open-run", "Open a run…", partial(self._choose, window.open_path, True))
         file.addSeparator()
         self._add(file, "train-file", "Train on a file…", partial(self._choose, window.take, False))
@@ -41,13 +40,12 @@ class Menus(QMenuBar):
             file, "train-folder", "Train on a folder…", partial(self._choose, window.take, True)
         )
         file.addSeparator()
-        self._add(file, "fine-tune", "Fine-tune the model…", self._dialog("fine_tune"))
-        self._add(file, "export-model", "Export the model…", self._dialog("export_model"))
+        self._add(file, "fine-tune", "Fine-tune the model…", self._dialog("tuning:FineTuneDialog"))
+        self._add(file, "export-model", "Export the model…", self._dialog("exporting:ExportDialog"))
         file.addSeparator()
-        self._add(file, "runs-folder", "Show the runs folder", _show_runs)
-        self._add(file, "quit", "Quit", window.close, "Ctrl+Q").setMenuRole(
-            QAction.MenuRole.QuitRole
-        )
+        self._add(file, "runs-folder", "Show the runs folder", lambda: reveal(runs_folder()))
+        leave = self._add(file, "quit", "Quit", window.close, "Ctrl+Q")
+        leave.setMenuRole(QAction.MenuRole.QuitRole)
 
         edit, stack = self.addMenu("Edit"), session.draft.undo
         for action, key in (
@@ -109,8 +107,10 @@ class Menus(QMenuBar):
         for name in ("fine-tune", "export-model"):
             self.commands[name].setEnabled(self._window.session.current.ready)
 
-    def _dialog(self, function: str) -> Callable[[], object]:
-        return lambda: resolve_name(f"{DIALOGS}:{function}")(self._window.session, self._window)
+    def _dialog(self, location: str) -> Callable[[], object]:
+        """Its module is imported when it is first opened."""
+        window, name = self._window, f"studio.pages.pretrained.{location}"
+        return lambda: resolve_name(name)(window.session, window).open()
 
     def _choose(self, chosen: Callable[[Path], object], folder: bool) -> None:
         if folder:
@@ -123,7 +123,3 @@ class Menus(QMenuBar):
     def _theme(self, mode: str) -> None:
         self._window.session.settings.set("theme", mode)
         theme.set_mode(mode)
-
-
-def _show_runs() -> None:
-    QDesktopServices.openUrl(QUrl.fromLocalFile(runs_folder()))

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QMenu, QPushButton
 from studio.session import Session
 from studio.widgets.layout import row
 from studio.widgets.panels import Glyph
+from studio.widgets.runs import state
 from studio.widgets.text import Badge, Label, literal
 
 RUNS, PRETRAINED = 10, 5  # the most of each in the menu
@@ -55,8 +56,7 @@ class ModelPicker(QPushButton):
     def _note_pretrained(self) -> None:
         current, settings = self._session.current, self._session.settings
         if current.source and not current.run:
-            recent = dict.fromkeys([current.source, *settings.get("pretrained", [])])
-            settings.set("pretrained", list(recent)[:PRETRAINED])
+            settings.put_first("pretrained", current.source, PRETRAINED)
 
     def _fill(self) -> None:
         session, current = self._session, self._session.current
@@ -69,13 +69,13 @@ class ModelPicker(QPushButton):
             self._offer(text, current.run.folder, current.live, live=True)
             for saved in reversed(current.run.checkpoints()):
                 chosen = saved == current.saved and not current.live
-                self._offer(f"Step {saved.step:,}" + "\tbest" * saved.best, saved.path, chosen)
-        runs = sorted(session.training.runs.items(), key=lambda pair: -pair[1].created)[:RUNS]
+                self._offer(f"Step {saved.step:,}" + "\tBest" * saved.best, saved.path, chosen)
+        runs = session.training.newest(RUNS)
         if runs:
             self._heading("Runs")
-        for folder, summary in runs:
+        for folder, summary in runs.items():
             chosen = bool(current.run and current.run.folder == folder)
-            self._offer(f"{summary.name}\t{summary.state}", folder, chosen, live=True)
+            self._offer(f"{summary.name}\t{state(summary)}", folder, chosen, live=True)
         if pretrained := session.settings.get("pretrained", []):
             self._heading("Pretrained")
         for source in pretrained:

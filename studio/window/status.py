@@ -8,8 +8,9 @@ from engine.runs import Summary
 from studio.session import Session
 from studio.widgets.feedback import JobBar
 from studio.widgets.layout import row
+from studio.widgets.numbers import clock, compact
 from studio.widgets.panels import Glyph
-from studio.widgets.runs import clock, compact
+from studio.widgets.runs import state
 from studio.widgets.text import Label
 from studio.workers.job import Job
 
@@ -21,10 +22,8 @@ class StatusLine(QFrame):
         super().__init__()
         self._session = session
         self.setFixedHeight(28)
-        self.facts, self.message = (
-            Label("", "caption", elide=True),
-            Label("", "caption", elide=True),
-        )
+        self.facts = Label("", "caption", elide=True)
+        self.message = Label("", "caption", elide=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.jobs = JobBar(errors=False)
         self._progress = QProgressBar(textVisible=False, maximum=1000)
@@ -64,7 +63,7 @@ class StatusLine(QFrame):
 
 def _facts(run: Summary) -> list[str]:
     if run.state != "running":
-        return [run.name, run.activity or run.state.title()]
+        return [run.name, run.activity or state(run)]
     return [
         run.precision,
         f"{in_bytes(run.memory)} of {in_bytes(run.memory_total)}"

@@ -8,7 +8,8 @@ from PySide6.QtGui import QImage, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from studio import theme
-from studio.widgets.plot import Line, Mark, Plot, link, short
+from studio.widgets.numbers import short
+from studio.widgets.plot import Line, Mark, Plot, link
 
 
 @pytest.fixture

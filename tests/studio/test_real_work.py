@@ -118,7 +118,7 @@ def test_books_train_on_without_the_window_and_load_in_transformers(person, qtbo
         assert run.summary().state == "running"
         later.click(later.window.page.room.header.buttons["stop"])
         later.until(lambda: run.summary().state == "stopped")
-        later.choose(later.window.picker.menu(), "\tbest")
+        later.choose(later.window.picker.menu(), "\tBest")
         later.session.command("export-model")
         dialog = QApplication.activeModalWidget()
         later.type(dialog.path, str(tmp_path / "exported"))

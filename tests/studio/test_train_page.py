@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 from engine.recipe import load_recipe, with_data, with_values
 from engine.recipe.layers import Experts
 from engine.runs import Run, new_run_folder, queue
-from studio.pages.pretrained.commands import FineTuneDialog
+from studio.pages.pretrained.tuning import FineTuneDialog
 from studio.pages.train.runs import NAMES
 from tests.models import tiny_recipe
 

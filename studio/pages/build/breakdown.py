@@ -8,10 +8,10 @@ from engine.recipe.memory import Memory, in_bytes
 from engine.recipe.places import Place
 from studio.pages.build.facts import Facts
 from studio.pages.build.totals import SHARES
-from studio.pages.build.wording import short
 from studio.session import Session
 from studio.widgets.controls import button
 from studio.widgets.layout import column, row
+from studio.widgets.numbers import compact
 from studio.widgets.plot import Line, Mark, Plot
 from studio.widgets.table import Table
 from studio.widgets.text import Label
@@ -48,9 +48,9 @@ class Breakdown(QWidget):
         self.setLayout(column(*lines, margins=(8, 4, 8, 8)))
 
     def present(self, recipe: Recipe, costs: Costs, memory: Memory) -> None:
-        total = ("In all", "", "", "", f"{costs.parameters:,}", short(costs.flops_per_token))
+        total = ("In all", "", "", "", f"{costs.parameters:,}", compact(costs.flops_per_token))
         rows = [
-            (name, where, f"{each:,}", f"× {count}" * (count > 1), f"{every:,}", short(flops))
+            (name, where, f"{each:,}", f"× {count}" * (count > 1), f"{every:,}", compact(flops))
             for name, where, each, count, every, flops in cost_rows(costs)
         ]
         self.table.set_rows(HEADER, [total, *rows], stretch=(1,), numeric=(2, 3, 4, 5))
@@ -61,7 +61,7 @@ class Breakdown(QWidget):
             f"of optimizer state and {in_bytes(memory.activations)} of activations.",
         ]
         if costs.active_parameters < costs.parameters:
-            notes.append(f"Each token uses {short(costs.active_parameters)} of the parameters.")
+            notes.append(f"Each token uses {compact(costs.active_parameters)} of the parameters.")
         self.note.setText(" ".join(notes))
         self.read.setVisible(bool(costs.assumptions and recipe.data.path))
 

@@ -11,6 +11,7 @@ from engine.recipe.model import ClassHead, PatchStem
 from engine.recipe.places import NAMES, Place, Side, sides, stack_of
 from studio.pages.build import wording
 from studio.widgets.editors import WORDS
+from studio.widgets.numbers import compact, counted
 
 Pick = Place | str  # a layer or group, or the key of the stem, the positions or the head
 
@@ -103,7 +104,7 @@ class _Draughtsman:
         self.model, self.objective = completed(recipe)[0], recipe.objective
         self.vocabulary_known = getattr(recipe.model.stem, "vocabulary", 0) is not None
         self.classes_known = getattr(recipe.model.head, "classes", 0) is not None
-        self.counts = {part.key: wording.short(part.parameters) for part in costs.parts}
+        self.counts = {part.key: compact(part.parameters) for part in costs.parts}
         self.figure, self.unfolded = Figure(length=self.model.length), unfolded
         self.x = self.y = self.start = top = 0.0
         self.readers: list[float] = []  # the heights of the decoder's cross-attention layers
@@ -131,7 +132,7 @@ class _Draughtsman:
         else:
             name = "Target so far" if second else wording.INPUTS[self.objective]
             title = "Token embedding"
-            self._shape(-12, wording.counted(model.context, "token"))
+            self._shape(-12, counted(model.context, "token"))
         self.figure.notes.append(Note(x, 10, name, "end"))
         vocabulary = getattr(stem, "vocabulary", None) if self.vocabulary_known else None
         detail = "shared with the encoder" if second else wording.stem_detail(model, vocabulary)

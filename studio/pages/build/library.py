@@ -12,7 +12,8 @@ from engine.recipe.families import blank
 from engine.recipe.files import save_recipe, template_names
 from engine.recipe.model import Family
 from studio.pages.build.design import Design
-from studio.pages.build.wording import FAMILIES, short
+from studio.pages.build.wording import FAMILIES
+from studio.widgets.numbers import compact
 from studio.widgets.text import literal, plain
 from studio.workers.job import Failure
 
@@ -32,10 +33,10 @@ class Library:
         self.recent.aboutToShow.connect(self._list_recent)
 
     def open(self, path: str = "") -> None:
-        path = (
-            path
-            or QFileDialog.getOpenFileName(self._parent, "Open a recipe", self._last(), FILTER)[0]
-        )
+        if not path:
+            path, _ = QFileDialog.getOpenFileName(
+                self._parent, "Open a recipe", self._last(), FILTER
+            )
         if not path:
             return
         try:
@@ -77,8 +78,7 @@ class Library:
         return str(Path(self._paths()[0]).parent) if self._paths() else ""
 
     def _note(self, path: str) -> None:
-        paths = dict.fromkeys([str(Path(path).absolute()), *self._paths()])
-        self._session.settings.set(RECENT, list(paths)[:MOST_RECENT])
+        self._session.settings.put_first(RECENT, str(Path(path).absolute()), MOST_RECENT)
 
     def _list_recent(self) -> None:
         self.recent.clear()
@@ -92,18 +92,17 @@ class Library:
             return
         recipes = [load_recipe(name) for name in (*preset_names(), *template_names())]
         recipes.sort(key=lambda recipe: costs(recipe).parameters)
-        shelves: list[list[Recipe]] = [[], [], []]  # on bundled data, published, and GPT-3
-        for recipe in recipes:
-            shelves[2 if recipe.name.startswith("gpt3") else recipe.data.path is None].append(
-                recipe
-            )
-        for shelf in shelves:
+        bundled = [recipe for recipe in recipes if recipe.data.path]
+        gpt3 = [recipe for recipe in recipes if recipe.name.startswith("gpt3")]
+        published = [recipe for recipe in recipes if recipe not in (*bundled, *gpt3)]
+        for shelf in (bundled, published):
+            self._offer(self.templates, shelf)
             self.templates.addSeparator()
-            menu = self.templates.addMenu("GPT-3") if shelf is shelves[2] else self.templates
-            for recipe in shelf:
-                cost = costs(recipe)
-                text = f"{recipe.name}\t{'≈ ' * bool(cost.assumptions)}{short(cost.parameters)}"
-                action = menu.addAction(
-                    text, partial(self._design.replace, recipe, f"Open {recipe.name}")
-                )
-                action.setToolTip(plain(recipe.description))
+        self._offer(self.templates.addMenu("GPT-3"), gpt3)
+
+    def _offer(self, menu: QMenu, recipes: list[Recipe]) -> None:
+        for recipe in recipes:
+            cost = costs(recipe)
+            text = f"{recipe.name}\t{'≈ ' * bool(cost.assumptions)}{compact(cost.parameters)}"
+            take_up = partial(self._design.replace, recipe, f"Open {recipe.name}")
+            menu.addAction(text, take_up).setToolTip(plain(recipe.description))

@@ -133,9 +133,8 @@ class BuildPage(Page):
         start.setMenu(menu := QMenu(self))
         menu.addActions(self.commands[2:4])
         save = icon_button("floppy-disk", "Save the recipe", self.library.save)
-        templates, new = button("Templates"), button("New")
-        templates.setMenu(self.library.templates)
-        new.setMenu(self.library.empty)
+        new = button("New", menu=self.library.empty)
+        templates = button("Templates", menu=self.library.templates)
         top = row(new, (templates, 1), spacing=6)
         layers = Section("Add a layer", column(*self.tiles.values(), spacing=3))
         return Panel(

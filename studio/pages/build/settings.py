@@ -15,10 +15,10 @@ from engine.recipe.places import NAMES, table_at
 from engine.recipe.problems import Problem
 from studio.pages.build.design import Design
 from studio.pages.build.painting import paint_mask
-from studio.pages.build.wording import counted
 from studio.widgets.controls import Segmented, icon_button
 from studio.widgets.form import Form
 from studio.widgets.layout import STRETCH, boxed, column, row
+from studio.widgets.numbers import counted
 from studio.widgets.panels import Panel
 from studio.widgets.text import Label
 

@@ -14,11 +14,12 @@ from engine.recipe.costs import Costs
 from engine.recipe.memory import Machine, Memory, in_bytes
 from studio import theme
 from studio.pages.build.figure import INKS
-from studio.pages.build.wording import duration, short
+from studio.pages.build.wording import duration
 from studio.session import Session
 from studio.widgets.controls import button
 from studio.widgets.feedback import JobBar
 from studio.widgets.layout import STRETCH, boxed, column, row
+from studio.widgets.numbers import compact
 from studio.widgets.panels import Stat
 from studio.widgets.text import plain
 from studio.workers.job import Job
@@ -94,9 +95,9 @@ class Totals(QFrame):
         )
 
     def present(self, costs: Costs, memory: Memory, machine: Machine, sound: bool) -> None:
-        self.parameters.set("≈ " * bool(costs.assumptions) + short(costs.parameters))
+        self.parameters.set("≈ " * bool(costs.assumptions) + compact(costs.parameters))
         self.parameters.setToolTip(plain(" ".join([f"{costs.parameters:,}.", *costs.assumptions])))
-        self.flops.set(short(costs.flops_per_token))
+        self.flops.set(compact(costs.flops_per_token))
         self.flops.setToolTip(
             plain("Forward, at a full context. Training takes three times as many.")
         )
@@ -126,8 +127,8 @@ class Totals(QFrame):
         def done(result: Trial) -> None:
             self.jobs.banner.say(
                 f"{recipe.train.steps:,} steps would take about {duration(result.run_seconds)}, "
-                f"at {duration(result.step_seconds)} a step and {short(result.tokens_per_second)} "
-                f"tokens a second ({result.description}).",
+                f"at {duration(result.step_seconds)} a step and "
+                f"{compact(result.tokens_per_second)} tokens a second ({result.description}).",
                 "success",
             )
 

@@ -3,6 +3,7 @@
 from engine.recipe import layers
 from engine.recipe.model import ClassHead, Family, ModelSpec, TokenStem
 from studio.widgets.editors import WORDS
+from studio.widgets.numbers import counted
 
 FAMILIES: dict[Family, str] = {
     "decoder": "Decoder (GPT)",
@@ -33,18 +34,6 @@ OUTPUTS = {
     "translate": "Next target token",
     "classify": "Class",
 }
-
-
-def short(count: float) -> str:
-    """A count to three figures, such as 124M."""
-    for suffix, size in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("k", 1e3)):
-        if count >= 0.9995 * size:
-            return f"{float(f'{count / size:.3g}'):,g}{suffix}"
-    return f"{count:.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def layer_detail(layer: layers.Layer, model: ModelSpec) -> str:

@@ -42,11 +42,9 @@ class DataPage(Page):
         titles = ("Preview", "Statistics", "First batch", "Tokenizer")
         for view, title in zip(self._views, titles, strict=True):
             self.tabs.addTab(view, title)
-        self.jobs, self.notes, self.advice = (
-            JobBar(flush=True),
-            Banner(flush=True),
-            Banner(flush=True),
-        )
+        self.jobs = JobBar(flush=True)
+        self.notes = Banner(flush=True)
+        self.advice = Banner(flush=True)
         self.use_better = button("", self._use_better)
         self.advice.body.insertWidget(2, self.use_better)
         choose = button("Choose a file…", self.sources.choose_file, kind="primary")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QBoxLayout, QPlainTextEdit, QSpinBox, QStackedWidget, QWidget
@@ -11,9 +12,9 @@ from engine.recipe.model import PatchStem
 from studio.pages.data.charts import Balance, Histogram, Titled
 from studio.pages.data.pictures import Pictures
 from studio.pages.data.reading import Reading
-from studio.widgets.layout import STRETCH, add, clear, column, row, scrolled
+from studio.widgets.layout import STRETCH, add, clear, column, row, scrolled, spread
+from studio.widgets.numbers import compact
 from studio.widgets.panels import Card, Stat
-from studio.widgets.runs import compact
 from studio.widgets.table import Table
 from studio.widgets.text import Badge, Label
 from studio.widgets.tokens import DIMMED, Shade, TokenStrip
@@ -79,20 +80,22 @@ class Statistics(QWidget):
     def show_reading(self, reading: Reading) -> None:
         report, context = reading.report, reading.recipe.model.context
         windows = report.form == "text"
-        figures = {
-            "Files" if windows else "Records": report.records > 1 and f"{report.records:,}",
-            "Windows to train on" if windows else "To train on": report.train
-            and f"{report.train:,}",
-            "Held out": f"{report.validation:,}",
-            "Tokens": report.tokens and compact(report.tokens),
-            "Vocabulary": report.vocabulary and f"{report.vocabulary:,}",
-            "Classes": len(report.classes) and f"{len(report.classes):,}",
-            "Truncated": bool(report.lengths) and f"{report.truncated:,}",
-            "Padding": report.padding and f"{report.padding:.0%}",
+        figures = {  # each with whether it applies
+            "Files" if windows else "Records": (f"{report.records:,}", report.records > 1),
+            "Windows to train on" if windows else "To train on": (
+                f"{report.train:,}",
+                report.train,
+            ),
+            "Held out": (f"{report.validation:,}", True),
+            "Tokens": (compact(report.tokens or 0), report.tokens),
+            "Vocabulary": (f"{report.vocabulary or 0:,}", report.vocabulary),
+            "Classes": (f"{len(report.classes):,}", report.classes),
+            "Truncated": (f"{report.truncated:,}", report.lengths),
+            "Padding": (f"{report.padding or 0:.0%}", report.padding),
         }
-        self.figures = {name: value for name, value in figures.items() if isinstance(value, str)}
+        self.figures = {name: value for name, (value, applies) in figures.items() if applies}
         clear(self._body)
-        add(self._body, Card(row(*(Stat(*pair) for pair in self.figures.items())), margins=14))
+        add(self._body, Card(spread(*(Stat(*pair) for pair in self.figures.items())), margins=14))
         text = f"Plain text is one stream, cut into windows of {context:,} tokens. " * windows
         if report.train and report.form != "task":
             train = reading.recipe.train
@@ -106,17 +109,20 @@ class Statistics(QWidget):
         for side, lengths in report.lengths.items():
             chart = Titled(f"Length of {side}", Histogram(), ("tokens", "records"))
             chart.chart.set_bars(*binned(lengths, context))
-            chart.remark.setText(
-                f"{min(lengths):,} to {max(lengths):,} tokens; the context is {context:,}"
-            )
+            chart.remark.setText(f"{_span(lengths)} tokens; the context is {context:,}")
             add(self._body, chart)
         if report.classes:
             chart = Titled("Class balance", Balance(), ("class", "records"))
             ranked = Counter(report.classes).most_common()
             chart.chart.set_bars(ranked)
-            chart.remark.setText(f"{ranked[-1][1]:,} to {ranked[0][1]:,} records in a class")
+            chart.remark.setText(f"{_span(report.classes.values())} records in a class")
             add(self._body, chart)
         add(self._body, STRETCH)
+
+
+def _span(numbers: Collection[int]) -> str:
+    low, high = min(numbers), max(numbers)
+    return f"{low:,} to {high:,}" if low < high else f"{low:,}"
 
 
 def binned(lengths: dict[int, int], context: int) -> tuple[list[tuple[str, int]], int | None]:

@@ -3,14 +3,15 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QDateTime, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from engine.runs import Summary
 from studio.session import Session
 from studio.widgets.layout import STRETCH, boxed, row
+from studio.widgets.numbers import compact, moment
 from studio.widgets.panels import Card
-from studio.widgets.runs import FAMILIES, TONES, compact, headline
+from studio.widgets.runs import FAMILIES, TONES, headline, state
 from studio.widgets.text import Badge, Label
 
 SHOWN = 5
@@ -34,7 +35,7 @@ class RecentRuns(Card):
         self._list()
 
     def _list(self) -> None:
-        runs = sorted(self._session.training.runs.items(), key=lambda pair: -pair[1].created)
+        runs = list(self._session.training.newest(SHOWN).items())
         self._empty.setVisible(not runs)
         for index, line in enumerate(self.rows):
             line.setVisible(index < len(runs))
@@ -42,9 +43,7 @@ class RecentRuns(Card):
                 line.describe(*runs[index])
 
     def _open(self, line: "RunRow") -> None:
-        self._session.training.watch(line.folder)
-        self._session.open_model(line.folder, live=True)
-        self._session.go("train")
+        self._session.open_run(line.folder)
 
 
 class RunRow(QPushButton):
@@ -65,15 +64,13 @@ class RunRow(QPushButton):
     def describe(self, folder: Path, run: Summary) -> None:
         self.folder = folder
         self.name.setText(run.name)
-        self.state.set(
-            run.state.replace("running", "training").title(), TONES.get(run.state, "neutral")
-        )
+        self.state.set(state(run), TONES.get(run.state, "neutral"))
         self.setAccessibleName(f"{run.name}, {run.state}")
         facts = (
             FAMILIES.get(run.family, "") + f", {compact(run.parameters)}" * bool(run.parameters),
             f"Step {run.step:,}" + f" of {run.steps:,}" * (run.step < run.steps),
             headline(run),
-            QDateTime.fromSecsSinceEpoch(int(run.created)).toString("d MMM, HH:mm"),
+            moment(run.created),
         )
         for label, text in zip(self._facts, facts, strict=True):
             label.setText(text)

@@ -24,10 +24,11 @@ class Compare(QPushButton):
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
-        super().__init__(theme.icon("columns"), " Compare  ")
+        super().__init__(theme.icon("columns"), " Compare")
         self.session, self.source, self.name = session, "", ""
         self.setAccessibleName("Compare")
         self.setProperty("kind", "quiet")
+        self.setProperty("drops", True)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._kept = ExitStack()
         self._menu = QMenu(self)
@@ -56,7 +57,7 @@ class Compare(QPushButton):
             self.pin,
         )
         menu.addSeparator()
-        runs = sorted(session.training.runs.items(), key=lambda pair: -pair[1].created)[:RUNS]
+        runs = session.training.newest(RUNS).items()
         others = {str(folder): summary.name for folder, summary in runs if summary.step}
         others |= {source: source for source in session.settings.get("pretrained", [])}
         for source, name in others.items():

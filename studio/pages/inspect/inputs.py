@@ -55,10 +55,8 @@ class Inputs(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
-        self.text, self.target = (
-            Field("Text for the model to read"),
-            Field("Translation (empty: the model's own)"),
-        )
+        self.text = Field("Text for the model to read")
+        self.target = Field("Translation (empty: the model's own)")
         self.file = Label("", "muted", elide=True)
         self._picture = boxed(
             row(button("Choose a picture…", self._choose, icon="image"), (self.file, 1))
@@ -91,7 +89,7 @@ class Inputs(QWidget):
         self.text.setVisible(family != "vit")
         self._picture.setVisible(family == "vit")
         self.target.setVisible(family == "encoder-decoder")
-        self._model, self._examples = str(current.run.folder if current.run else current.source), 0
+        self._model, self._examples = current.origin, 0
         stored = self.session.settings.get(SETTING, {}).get(self._model)
         self.set(*stored or ("", ""))
         if not (stored and stored[0]):
@@ -106,14 +104,7 @@ class Inputs(QWidget):
         self._typing.stop()
         text, target = self.text.toPlainText(), self.target.toPlainText()
         self.file.setText(Path(text).stem if self.text.isHidden() else "")
-        others = [
-            pair
-            for pair in self.session.settings.get(SETTING, {}).items()
-            if pair[0] != self._model
-        ]
-        self.session.settings.set(
-            SETTING, dict([*others[1 - REMEMBERED :], (self._model, [text, target])])
-        )
+        self.session.settings.set_entry(SETTING, self._model, [text, target], REMEMBERED)
         self.entered.emit(text, target or None)
 
     def next_example(self) -> None:

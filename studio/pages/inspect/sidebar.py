@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from PySide6.QtCore import QLineF, QRectF
 from PySide6.QtGui import QPainter, QPen
 from PySide6.QtWidgets import QMenu
@@ -19,9 +19,10 @@ from studio.pages.inspect.views.picture import Photo
 from studio.pages.inspect.views.scores import SCORES
 from studio.pages.inspect.views.text import Text
 from studio.pages.inspect.views.view import TOKENS, View
-from studio.widgets.canvas import LEFT, RIGHT, fill, width_of, write
+from studio.widgets.canvas import LEFT, RIGHT, fill, ranked_bar, width_of, write
 from studio.widgets.controls import button, icon_button
 from studio.widgets.layout import STRETCH, boxed, column, row
+from studio.widgets.numbers import percent
 from studio.widgets.panels import Panel
 from studio.widgets.text import Label
 
@@ -42,18 +43,27 @@ class Badges(View):
     def compute(subject: Subject) -> Any:
         return subject.scores()
 
+    def refresh(self) -> None:
+        self.setFixedHeight(max((int(box.bottom()) for box, _, _ in self._chips()), default=ROW))
+
     def paint(self, painter: QPainter) -> None:
+        for box, text, marked in self._chips():
+            fill(painter, box, "accent_soft" if marked else "hover")
+            write(painter, box, text, "accent" if marked else "muted")
+
+    def _chips(self) -> Iterator[tuple[QRectF, str, bool]]:
+        """Each score's place and words, and whether it is high enough to mark."""
+        if not self.answer:
+            return
         x, y = 0.0, 0
-        site, head = self.scene.head(self.focus.question) if self.answer else (None, 0)
+        site, head = self.scene.head(self.focus.question)
         for name, (short, form, _) in SCORES.items():
-            if site and site.name in self.answer.get(name, {}):
+            if site.name in self.answer.get(name, {}):
                 figure = float(self.answer[name][site.name][head])
-                text, marked = f"{short} {form.format(figure)}", form == "{:.2f}" and figure >= 0.3
+                text = f"{short} {form.format(figure)}"
                 width = width_of(text, theme.font(11)) + 12
                 x, y = (0, y + ROW + 2) if x + width > self.width() else (x, y)
-                box = QRectF(x, y, width, ROW - 2)
-                fill(painter, box, "accent_soft" if marked else "hover")
-                write(painter, box, text, "accent" if marked else "muted")
+                yield QRectF(x, y, width, ROW - 2), text, form == "{:.2f}" and figure >= 0.3
                 x += width + 4
 
 
@@ -77,35 +87,22 @@ class Predictions(View):
         heading = f"After “{token}”" if scene.last == "decoder" else f"In place of “{token}”"
         heading = "Prediction" if scene.spec.head.kind == "classes" else heading
         write(painter, QRectF(0, 0, width, ROW - 4), heading, "muted", theme.font(12, 600), LEFT)
+        classes = scene.spec.head.kind == "classes"
         for index, (label, now, before) in enumerate(outcome.likeliest, 1):
-            box = QRectF(0, index * ROW + 2, width, ROW - 3)
-            fill(painter, box, "hover")
-            fill(
+            track = ranked_bar(
                 painter,
-                box.adjusted(0, 0, -width * (1 - float(np.nan_to_num(now))), 0),
-                theme.series(0, 0.4),
+                QRectF(0, index * ROW + 2, width, ROW - 3),
+                label if classes else visible(label),
+                now,
+                f"{percent(before)} → {percent(now)}" if scene.off else percent(now),
+                theme.font(12) if classes else theme.mono(12),
+                figure_width=112 if scene.off else 48,
+                marked=index == 1,
             )
             if scene.off:
+                x = 1 + before * (track.width() - 2)
                 painter.setPen(QPen(theme.colour("warning"), 2))
-                painter.drawLine(
-                    QLineF(
-                        1 + before * (width - 2),
-                        box.bottom() - 3,
-                        1 + before * (width - 2),
-                        box.bottom(),
-                    )
-                )
-            figure = f"{before:.1%} → " * bool(scene.off) + f"{now:.1%}"
-            named = label if scene.spec.head.kind == "classes" else visible(label)
-            write(
-                painter,
-                box.adjusted(6, 0, -width_of(figure, theme.font(11)) - 12, 0),
-                named,
-                "text",
-                theme.mono(12),
-                LEFT,
-            )
-            write(painter, box.adjusted(0, 0, -6, 0), figure, "text", align=RIGHT)
+                painter.drawLine(QLineF(x, track.bottom() - 3, x, track.bottom()))
         if outcome.loss is not None:
             box = QRectF(0, (len(outcome.likeliest) + 1) * ROW + 6, width, ROW - 2)
             name = "Loss on this text" if scene.last == "decoder" else "Loss on its own answer"
@@ -131,11 +128,9 @@ class Sidebar(Panel):
         layers.setMenu(self.menu)
         self.menu.aboutToShow.connect(self._list_layers)
         self.grid, self.badges = HeadGrid(focus, compact=True), Badges(focus)
-        self.text, self.photo, self.predictions = (
-            Text(focus, compact=True),
-            Photo(focus),
-            Predictions(focus),
-        )
+        self.text = Text(focus, compact=True)
+        self.photo = Photo(focus)
+        self.predictions = Predictions(focus)
         self.off = Label("", "warning", elide=True)
         self.restore = button(
             "Switch all on", partial(focus.session.current.switch_off, ()), kind="quiet"

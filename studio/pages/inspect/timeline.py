@@ -54,10 +54,8 @@ class Course:
             : len(loss)
         ]
         kept = kept[np.isfinite(loss[kept])]
-        summary, budget = (
-            history.summary,
-            history.recipe.train.snapshot_budget if history.recipe else 0,
-        )
+        summary = history.summary
+        budget = history.recipe.train.snapshot_budget if history.recipe else 0
         end = max(
             summary.steps if summary.active else summary.step, saved[-1].step if saved else 0, 1
         )
@@ -161,11 +159,9 @@ class Timeline(QFrame):
         self.play = icon_button("play-fill", "Play the run from here", checkable=True)
         self.live = button("Live", self.follow, icon="broadcast")
         self.live.setCheckable(True)
-        self.step, self.loss, self.disk = (
-            Label("", "strong"),
-            Label("", "caption"),
-            Label("", "caption"),
-        )
+        self.step = Label("", "strong")
+        self.loss = Label("", "caption")
+        self.disk = Label("", "caption")
         figures = boxed(column(STRETCH, self.step, self.loss, STRETCH, spacing=1))
         figures.setFixedWidth(92)
         self.disk.setToolTip(

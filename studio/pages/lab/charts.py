@@ -2,15 +2,16 @@
 
 import numpy as np
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from engine.experiments.figures import FIGURES
 from engine.experiments.findings import Series
 from engine.experiments.format import Chart, Experiment
 from studio.widgets.controls import Segmented
 from studio.widgets.layout import STRETCH, column, row
+from studio.widgets.numbers import short
 from studio.widgets.panels import Card
-from studio.widgets.plot import Line, Plot, short
+from studio.widgets.plot import Line, Plot
 from studio.widgets.plot_parts import placed
 from studio.widgets.text import Label
 
@@ -50,6 +51,7 @@ class ChartCard(Card):
         self.plot = Plot(figure.heading, across, log_x=chart.log_x, log_y=chart.log_y)
         self.plot.placeholder = "Run the experiment to draw this"
         self.plot.setMinimumHeight(200)
+        self.plot.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         if over and chart.x == "over":
             at = placed(over.values, chart.log_x)
             ends = at[[0, -1]] + np.array([-0.03, 0.03]) * (at[-1] - at[0])  # room for their labels

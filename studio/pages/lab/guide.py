@@ -1,7 +1,6 @@
 """Beside an experiment: what to look at on the other pages, and why it turns out as it does."""
 
 from functools import partial
-from typing import Any
 
 from PySide6.QtWidgets import QLayout, QPushButton
 
@@ -9,6 +8,7 @@ from engine.experiments.findings import Findings
 from engine.experiments.format import Experiment, Look
 from engine.experiments.study import Study
 from studio.pages import PAGES
+from studio.pages.page import visit
 from studio.session import Session
 from studio.widgets.controls import button
 from studio.widgets.layout import STRETCH, clear, column, row
@@ -52,12 +52,11 @@ class Guide(Panel):
     def _go(self, look: Look) -> None:
         assert self._study is not None
         session, folders = self._session, [t.run.folder for t in self._study.trials_of(look)]
-        window: Any = self.window()
         if look.of:
             session.open_model(folders[0], live=True)
         for folder in folders:
             session.training.watch(folder)
-        page = window.show_page(look.page)
+        page = visit(self, look.page)
         if look.page == "train":
             page.choose(folders)
         elif look.input:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QDateTime, QSignalBlocker, Qt, QTimer, QUrl
-from PySide6.QtGui import QDesktopServices, QShowEvent
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -29,8 +29,10 @@ from studio.pages.lab.report import Report
 from studio.pages.page import Page
 from studio.session import Session
 from studio.widgets.controls import Segmented, button, icon_button, show_running
+from studio.widgets.desktop import reveal
 from studio.widgets.feedback import Banner
 from studio.widgets.layout import boxed, column, scrolled, split
+from studio.widgets.numbers import moment
 from studio.widgets.panels import Panel, Toolbar
 from studio.widgets.text import Label, plain
 from studio.workers.job import Job
@@ -218,19 +220,14 @@ class LabPage(Page):
 
     def _show_file(self) -> None:
         try:
-            _reveal(experiment_file(self.source).parent)
+            reveal(experiment_file(self.source).parent)
         except InputError as error:
             self.notes.say(str(error))
 
     def _show_results(self) -> None:
         assert self.study is not None
-        _reveal(self.study.folder)
+        reveal(self.study.folder)
 
 
 def _when(study: Study) -> str:
-    time = QDateTime.fromSecsSinceEpoch(int(study.plan["created"])).toString("d MMM, HH:mm")
-    return time + ", GPU size" * study.plan["gpu"]
-
-
-def _reveal(folder: Path) -> None:
-    QDesktopServices.openUrl(QUrl.fromLocalFile(folder))
+    return moment(study.plan["created"]) + ", GPU size" * study.plan["gpu"]

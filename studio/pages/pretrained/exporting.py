@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QWidget
 
 from engine.interop.export import FORMATS, Exported, check, export, export_apart
-from studio.pages.pretrained.sheet import Sheet, field
+from studio.pages.pretrained.sheet import Sheet
 from studio.session import Session
 from studio.widgets.controls import Segmented, button
+from studio.widgets.desktop import reveal
+from studio.widgets.dialog import field
 from studio.widgets.feedback import Banner
 from studio.widgets.layout import STRETCH, row
 from studio.widgets.text import Label
@@ -32,7 +32,7 @@ class ExportDialog(Sheet):
         self.path = QLineEdit()
         self.path.setAccessibleName("Where to write it")
         self.replace = QCheckBox("Replace a model that is already there")
-        self.reveal = button("Show in folder", self._reveal, icon="folder-open")
+        self.reveal = button("Show in folder", lambda: reveal(self._folder), icon="folder-open")
         self._purpose = Label("", "caption", wrap=True)
         self.lay_out(
             "The export is read back and compared with the model before it is kept."
@@ -85,9 +85,6 @@ class ExportDialog(Sheet):
         self.session.settings.set("export folder", str(self._folder))
         self.bar.banner.say(str(result), "success")
         self.reveal.show()
-
-    def _reveal(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(self._folder))
 
     def _browse(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Save in", str(self._folder)):

@@ -7,10 +7,11 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from engine.interop.suggested import suggestions
 from engine.recipe import Recipe
-from studio.pages.pretrained.sheet import Sheet, field
+from studio.pages.pretrained.sheet import Sheet
 from studio.session import Session
 from studio.session.current import run_of
 from studio.widgets.controls import Segmented, button
+from studio.widgets.dialog import field
 from studio.widgets.layout import STRETCH, row
 from studio.widgets.table import Table
 from studio.widgets.text import Label

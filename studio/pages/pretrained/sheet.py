@@ -1,24 +1,23 @@
-"""What the three dialogs share: a heading, labelled fields, and one job that Cancel stops."""
+"""What the three dialogs share: fields that wait while one job runs, which Cancel stops."""
 
 from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from studio.session import Session
 from studio.widgets.controls import button
+from studio.widgets.dialog import Dialog
 from studio.widgets.feedback import JobBar
-from studio.widgets.layout import STRETCH, Item, boxed, column, row
-from studio.widgets.text import Label
+from studio.widgets.layout import Item, boxed, column
 from studio.workers.job import Job
 
 
-class Sheet(QDialog):
+class Sheet(Dialog):
     def __init__(self, session: Session, parent: QWidget, title: str, verb: str) -> None:
-        super().__init__(parent)
+        super().__init__(parent, title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(title)
         self.session = session
         self.bar = JobBar()
         self.confirm = button(verb, self.submit, kind="primary")
@@ -29,15 +28,10 @@ class Sheet(QDialog):
     def lay_out(
         self, text: str, *items: Item, others: tuple[QPushButton, ...] = (), width: int = 560
     ) -> None:
-        heading = Label(self.windowTitle(), "title", elide=True), Label(text, "muted", wrap=True)
         fields = boxed(column(*items, spacing=16))
         self._inputs = [fields, self.confirm, *others]
-        body = boxed(column(column(*heading, spacing=4), fields, self.bar, spacing=16))
-        body.setFixedWidth(width)
-        buttons = row(*others, STRETCH, self.close_button, self.confirm, margins=(24, 12, 24, 12))
-        layout = column(column(body, margins=(24, 20, 24, 16)), boxed(buttons, "footer"), spacing=0)
-        layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
-        self.setLayout(layout)
+        buttons = self.close_button, self.confirm
+        self.arrange(text, column(fields, self.bar), buttons=buttons, others=others, width=width)
 
     def submit(self) -> None:
         raise NotImplementedError
@@ -60,7 +54,3 @@ class Sheet(QDialog):
     def _unlock(self) -> None:
         for widget in self._inputs:
             widget.setEnabled(True)
-
-
-def field(name: str, *items: Item) -> QLayout:
-    return column(Label(name, "strong"), *items, spacing=6)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QSpinBox, QWidget
 
 from engine.recipe import Recipe, with_values
-from studio.pages.pretrained.sheet import Sheet, field
+from studio.pages.pretrained.sheet import Sheet
 from studio.session import Session
 from studio.widgets.controls import Segmented, button
+from studio.widgets.dialog import field
 from studio.widgets.layout import STRETCH, boxed, row
 from studio.widgets.text import Label
 from studio.workers.job import Job

@@ -16,7 +16,7 @@ from studio.pages.prompt.controls import SavedForm, SecondModel, hairline, text_
 from studio.pages.prompt.history import History, Take
 from studio.pages.prompt.models import current_name
 from studio.pages.prompt.starter import Starter
-from studio.widgets.controls import button
+from studio.widgets.controls import button, show_running
 from studio.widgets.feedback import Banner, EmptyState, JobBar
 from studio.widgets.layout import STRETCH, add, boxed, clear, column, row, scrolled
 from studio.widgets.panels import Panel, Section, Toolbar
@@ -70,13 +70,16 @@ class AnsweringView(QWidget):
         super().__init__()
         self._session, self._history, self._inspect = page.session, history, inspect
         self._kind = "classify"
-        self.text, self.pair = text_box("Input", 3), QLineEdit(placeholderText="Second sentence")
+        self.text = text_box("Input", 3)
+        self.pair = QLineEdit(placeholderText="A second sentence, for a model of pairs")
         self.pair.setAccessibleName("Second sentence")
-        self.second, self._name = SecondModel(page.session), Label("", "strong")
+        self.second, self._name = SecondModel(page.session, self), Label("", "strong")
         self.results = [Result(self._name), Result(self.second.picker)]
-        self.go = button("Classify", self.run, kind="primary", tip="Ctrl+Enter")
+        self.go = button("Classify", self.run, icon="play-fill", kind="primary", tip="Ctrl+Enter")
         self.form = SavedForm(page.session, "search", Search(), helped=True)
-        self._mask = button("Insert a mask", lambda: self.text.insertPlainText("[MASK]"))
+        self._mask = button(
+            "Insert a mask", lambda: self.text.insertPlainText("[MASK]"), icon="plus", kind="quiet"
+        )
         attention = button("Show attention", self.show_attention, icon="eye", kind="quiet")
         self._starter = Starter(page.session, self.set_input)
         self.text.textChanged.connect(self._starter.cancel)
@@ -110,14 +113,12 @@ class AnsweringView(QWidget):
         assert recipe is not None
         self._kind = "picture" if recipe.model.family == "vit" else recipe.objective
         verb, placeholder = WORDING[recipe.objective]
-        self.go.setText(verb)
-        self.go.setAccessibleName(verb)
+        show_running(self.go, False, verb)
         self.text.setPlaceholderText(placeholder)
         self.text.setVisible(self._kind != "picture")
         self.setFocusProxy(self.go if self._kind == "picture" else self.text)
         published = recipe.data.path is None and self._kind == "classify"
         self.pair.setVisible(published or recipe.data.pair_column is not None)
-        self.pair.setPlaceholderText("A second sentence, for a model of pairs")
         self._mask.setVisible(self._kind == "masked-tokens")
         self._settings.setVisible(recipe.model.family == "encoder-decoder")
         self._name.setText(current_name(self._session))
@@ -137,11 +138,9 @@ class AnsweringView(QWidget):
             result.jobs.cancel()
 
     def refresh(self, keep: bool = False) -> None:
-        search, text, both = (
-            self.form.value(),
-            self.text.toPlainText(),
-            self.second.switch.isChecked(),
-        )
+        search = self.form.value()
+        text = self.text.toPlainText()
+        both = self.second.switch.isChecked()
         self._typing.stop()
         self._starter.save(text)
         self.results[0].heading.setVisible(both)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt
+from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
     QListWidget,
@@ -14,9 +14,10 @@ from PySide6.QtWidgets import (
 )
 
 from studio import theme
+from studio.widgets.canvas import fill, ranked_bar
+from studio.widgets.numbers import percent
+from studio.widgets.table import Index
 from studio.widgets.text import plain
-
-FIGURE_WIDTH = 64
 
 
 class Bar(NamedTuple):
@@ -24,10 +25,6 @@ class Bar(NamedTuple):
     share: float
     figure: str = ""  # unset, the share as a percentage
     marked: bool = False
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
 
 
 class Bars(QListWidget):
@@ -59,37 +56,17 @@ class _Painter(QStyledItemDelegate):
         super().__init__(view)
         self._view = view
 
-    def paint(
-        self,
-        painter: QPainter,
-        option: QStyleOptionViewItem,
-        index: QModelIndex | QPersistentModelIndex,
-    ) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         bar, box = self._view.bars[index.row()], QRectF(option.rect).adjusted(0, 1, 0, -1)
         lit = option.state & (QStyle.StateFlag.State_MouseOver | QStyle.StateFlag.State_HasFocus)
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
         if lit:
-            painter.setBrush(theme.colour("hover"))
-            painter.drawRoundedRect(box, 4, 4)
-        room = box.adjusted(0, 0, -FIGURE_WIDTH, 0)
-        painter.setBrush(theme.colour("text", 0.025))
-        painter.drawRoundedRect(room, 4, 4)
-        painter.setBrush(theme.colour("accent", 0.36 if bar.marked else 0.16))
-        painter.drawRoundedRect(room.adjusted(0, 0, (bar.share - 1) * (room.width() - 2), 0), 4, 4)
-        painter.setPen(theme.colour("text" if bar.marked else "muted"))
-        middle = Qt.AlignmentFlag.AlignVCenter
-        painter.drawText(
-            box.adjusted(0, 0, -8, 0), middle | Qt.AlignmentFlag.AlignRight, bar.figure
-        )
-        font = self._view.label_font
+            fill(painter, box, "hover")
+        font, label = self._view.label_font, bar.label.replace("\n", " ↵ ")
         font.setBold(bar.marked)
-        painter.setFont(font)
-        painter.setPen(theme.colour("text"))
-        label = bar.label.replace("\n", " ↵ ")
-        label = painter.fontMetrics().elidedText(
-            label, Qt.TextElideMode.ElideRight, int(room.width()) - 8
+        box.adjust(0, 0, -8, 0)
+        ranked_bar(
+            painter, box, label, bar.share, bar.figure, font, figure_width=56, marked=bar.marked
         )
-        painter.drawText(room.adjusted(8, 0, 0, 0), middle, label)
         painter.restore()

@@ -44,10 +44,8 @@ class BenchView(QWidget):
         self.form = SavedForm(
             session, "bench", Bench(limit=QUERIES), TEXTS, TITLES, {"limit": "All"}
         )
-        self.template, self.instruction = (
-            text_box("Template", 2),
-            text_box("Instruction", 2, "None"),
-        )
+        self.template = text_box("Template", 2)
+        self.instruction = text_box("Instruction", 2, "None")
         self.template.setPlainText(Bench().template)
         self.template.setProperty("role", "mono")
         self.separator = QLineEdit("\\n\\n")
@@ -63,10 +61,8 @@ class BenchView(QWidget):
         self.go = button("Run", self._toggle, icon="play-fill", kind="primary", tip="Ctrl+Enter")
         self.go.setMinimumWidth(84)
         self._name, self._chips = Label("", "strong", elide=True), row(spacing=4)
-        more = button("Add a model", icon="plus", kind="quiet")
-        self.menu = ModelMenu(session, more, current=False)
-        more.setMenu(self.menu)
-
+        self.menu = ModelMenu(session, self, current=False)
+        more = button("Add a model", icon="plus", kind="quiet", menu=self.menu)
         bar = Toolbar(self._name, self._chips, more, STRETCH, self.go)
         messages = column(self._hint, self.notes, self.jobs, spacing=4, margins=(16, 8, 16, 0))
         above = boxed(column(messages, (self.plot, 1), spacing=0, margins=(0, 0, 0, 4)))

@@ -5,7 +5,7 @@ from typing import Any, Generic
 
 from pydantic import ValidationError
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QFrame, QPlainTextEdit
+from PySide6.QtWidgets import QFrame, QPlainTextEdit, QWidget
 
 from engine.inference.settings import Settings
 from studio.pages.prompt.models import ModelMenu
@@ -64,15 +64,16 @@ class SecondModel(QObject):
 
     picked = Signal(str, str)
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
         self.source = ""
         self.switch = button("Side by side", icon="columns", kind="quiet")
         self.switch.setCheckable(True)
-        self.picker = button("The current model", tip="Choose the model on this side")
+        self.menu = ModelMenu(session, parent)
+        self.picker = button(
+            "The current model", tip="Choose the model on this side", menu=self.menu
+        )
         self.picker.setMaximumWidth(220)
-        self.menu = ModelMenu(session, self.picker)
-        self.picker.setMenu(self.menu)
         self.menu.picked.connect(self.pick)
 
     def pick(self, name: str, source: str) -> None:

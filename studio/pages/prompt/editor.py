@@ -19,10 +19,11 @@ from engine.inference.prompts import shared_length
 from engine.inference.results import Token
 from engine.inspection.parts import visible
 from studio import theme
-from studio.pages.prompt.bars import Bar, Bars, percent
+from studio.pages.prompt.bars import Bar, Bars
 from studio.pages.prompt.shades import shade
 from studio.widgets.controls import button
 from studio.widgets.layout import row
+from studio.widgets.numbers import percent
 from studio.widgets.panels import Card
 from studio.widgets.text import Label
 
@@ -131,11 +132,9 @@ class TokenEditor(QTextEdit):
         super().keyPressEvent(event)
 
     def _mark(self, index: int) -> None:
-        mark, cursor, look = (
-            QTextEdit.ExtraSelection(),
-            QTextCursor(self.document()),
-            QTextCharFormat(),
-        )
+        mark = QTextEdit.ExtraSelection()
+        cursor = QTextCursor(self.document())
+        look = QTextCharFormat()
         cursor.setPosition(self.edges[index])
         cursor.setPosition(self.edges[index + 1], QTextCursor.MoveMode.KeepAnchor)
         look.setBackground(theme.colour("accent_fill"))

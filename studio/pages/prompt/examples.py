@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QComboBox, QFileDialog, QHeaderView, QTableView
 
@@ -14,15 +14,14 @@ from studio.session import Session
 from studio.widgets.controls import icon_button
 from studio.widgets.feedback import JobBar
 from studio.widgets.layout import boxed, column, row
+from studio.widgets.numbers import counted
 from studio.widgets.panels import Panel
-from studio.widgets.table import LEFT, Table
+from studio.widgets.table import LEFT, ROOT, Index, Table
 from studio.widgets.text import Label
 
 KEY, OWN, EDITED = "PromptPage/examples", "Your own", " (edited)"
 UNDO_STEPS = 50
 MOST_SAVED = 2000  # rows; a longer file is read again instead
-Index = QModelIndex | QPersistentModelIndex
-ROOT = QModelIndex()
 
 
 class Rows(QAbstractTableModel):
@@ -183,8 +182,7 @@ class Examples(Panel):
         self._announce()
 
     def _announce(self) -> None:
-        count = len(self.rows)
-        self._count.setText(f"{count:,} row{'s' * (count != 1)} · type in the last row to add one")
+        self._count.setText(f"{counted(len(self.rows), 'row')} · type in the last row to add one")
         self.changed.emit()
 
 

@@ -1,8 +1,9 @@
 """Everything that was asked and answered, with branches under what they came from."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import (
     QListWidget,
@@ -17,6 +18,7 @@ from studio import theme
 from studio.session.settings import Settings
 from studio.widgets.controls import icon_button
 from studio.widgets.panels import Panel
+from studio.widgets.table import Index
 from studio.widgets.text import Label
 
 KEY, MOST = "PromptPage/history", 100
@@ -88,6 +90,9 @@ class History(Panel):
 
 
 def _start(text: str) -> str:
+    """The first words of a prompt, or a picture's name."""
+    if Path(text).is_absolute() and Path(text).suffix[1:].isalpha():
+        text = Path(text).stem
     text = " ".join(text[:200].split())
     return text if len(text) <= 18 else f"{text[:17]}…"
 
@@ -99,12 +104,7 @@ class _Painter(QStyledItemDelegate):
         super().__init__(history)
         self._history = history
 
-    def paint(
-        self,
-        painter: QPainter,
-        option: QStyleOptionViewItem,
-        index: QModelIndex | QPersistentModelIndex,
-    ) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         take, view = self._history.takes[index.row()], self._history.list
         view.style().drawPrimitive(
             QStyle.PrimitiveElement.PE_PanelItemViewItem, option, painter, view

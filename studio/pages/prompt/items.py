@@ -102,11 +102,9 @@ class Items(QWidget):
         if (item := self.item) is None:
             return
         self.prompt.clear()
-        cursor, plain, figure = (
-            QTextCursor(self.prompt.document()),
-            QTextCharFormat(),
-            _ink("accent"),
-        )
+        cursor = QTextCursor(self.prompt.document())
+        plain = QTextCharFormat()
+        figure = _ink("accent")
         for index, part in enumerate(item.parts):
             text, look = part.rstrip("\n"), QTextCharFormat()
             if self.shares:

@@ -17,6 +17,7 @@ from studio.session import Session
 from studio.session.current import run_of
 from studio.widgets.feedback import Banner, JobBar
 from studio.widgets.layout import boxed, column, row
+from studio.widgets.numbers import counted
 from studio.widgets.text import Label
 
 ENDINGS = {"end": "ended by the model", "stop": "met a stop string", "length": "reached the limit"}
@@ -111,8 +112,8 @@ class Lane(QWidget):
         self.jobs.cancel()
 
     def _vocabulary(self) -> str:
-        run = run_of(self.source) if self.source else self._session.current.run
-        return str(run.folder) if run else self.source or self._session.current.source
+        run = run_of(self.source)
+        return str(run.folder) if run else self.source or self._session.current.origin
 
     def _start(
         self,
@@ -149,7 +150,7 @@ class Lane(QWidget):
 
     def _finished(self, take: Take, result: Generation) -> None:
         speed = f" · {result.tokens_per_second:,.0f} a second" * (result.tokens > 1)
-        count = f"{result.tokens:,} token{'s' * (result.tokens != 1)}"
+        count = counted(result.tokens, "token")
         take.summary = f"{count}{speed} · seed {result.seed} · {ENDINGS[result.ending]}"
 
     def _ended(self, take: Take) -> None:

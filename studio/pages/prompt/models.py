@@ -9,6 +9,7 @@ from studio.session import Session
 from studio.widgets.text import literal
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RUNS = 20  # the most in the menu
 
 
 def current_name(session: Session) -> str:
@@ -38,7 +39,7 @@ class ModelMenu(QMenu):
                 name = f"{current.name}, step {saved.step:,}"
                 self._offer(steps, name, str(saved.path), f"Step {saved.step:,}")
         self.addSeparator()
-        for folder, summary in list(self._session.training.runs.items())[:20]:
+        for folder, summary in self._session.training.newest(RUNS).items():
             if summary.step and not (current.run and folder == current.run.folder):
                 self._offer(self, summary.name, str(folder))
         self.addSeparator()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabWidget
 
@@ -10,7 +9,7 @@ from engine.inference.fewshot.plan import Bench, Plan
 from engine.inference.fewshot.tasks import load_task
 from engine.inference.settings import Sampling
 from engine.inspection.parts import titles
-from studio.pages.page import NoModel, Page
+from studio.pages.page import NoModel, Page, visit
 from studio.pages.prompt.answering import AnsweringView
 from studio.pages.prompt.bench import BenchView
 from studio.pages.prompt.history import History, Take
@@ -39,7 +38,7 @@ class PromptPage(Page):
             "Try SmolLM2",
             "A tiny model cannot learn a task from its prompt, but this one can. It opens with a "
             "few-shot example ready to run.",
-            "135M parameters · a 270 MB download",
+            "135M parameters · a 271 MB download",
         )
         self.offer.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)
         self.offer.setFixedWidth(400)
@@ -106,7 +105,8 @@ class PromptPage(Page):
         return False
 
     def set_input(self, text: str) -> None:
-        self._playground().set_input(text)
+        if self.view:  # a run may have no weights yet
+            self._playground().set_input(text)
 
     def show_bench(self) -> BenchView:
         self.tabs.setCurrentIndex(1)
@@ -186,8 +186,7 @@ class PromptPage(Page):
         if source and (job := self.session.open_model(source)):
             job.done.connect(lambda _: self._inspect(input, token))
             return
-        window: Any = self.window()
-        inspector = window.show_page("inspect")
+        inspector = visit(self, "inspect")
         if input:
             inspector.inputs.set(input)
             inspector.focus.choose("decoder", token)

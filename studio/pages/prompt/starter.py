@@ -20,8 +20,7 @@ class Starter:
         self._job: Job | None = None
 
     def begin(self) -> None:
-        current = self._session.current
-        self._model, self._count = str(current.run.folder if current.run else current.source), 0
+        self._model, self._count = self._session.current.origin, 0
         self.restore()
 
     def restore(self) -> None:
@@ -44,9 +43,8 @@ class Starter:
             self._job.cancel()
 
     def save(self, text: str) -> None:
-        others = [e for e in self._session.settings.get(KEY, {}).items() if e[0] != self._model]
         if len(text) <= MOST_CHARACTERS:
-            self._session.settings.set(KEY, dict([*others[1 - REMEMBERED :], (self._model, text)]))
+            self._session.settings.set_entry(KEY, self._model, text, REMEMBERED)
 
 
 def _example(recipe: Recipe, run: Run | None, index: int, job: Job) -> str:

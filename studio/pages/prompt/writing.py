@@ -40,7 +40,7 @@ class WritingView(QWidget):
         self.lane.editor.setPlaceholderText(PLACEHOLDERS["text"])
         self.mode = Segmented({"text": "Continue", "chat": "Chat"}, "Mode")
         self.count = Label("", "caption")
-        self.second = SecondModel(page.session)
+        self.second = SecondModel(page.session, self)
         self.same = _ticked("Same prompt")
         self.go = button("Generate", self._toggle, icon="play", kind="primary", tip="Ctrl+Enter")
         self.go.setMinimumWidth(104)

@@ -9,10 +9,12 @@ from PySide6.QtWidgets import QCheckBox, QFrame, QGridLayout, QSlider, QWidget
 
 from engine.runs.curves import nearest, smoothed, spread
 from engine.runs.history import History, seed_groups
-from studio.pages.train.figures import PERCENT, SCORES, legend
+from studio.pages.train.wording import legend
 from studio.widgets.controls import Segmented
 from studio.widgets.layout import STRETCH, row
-from studio.widgets.plot import Line, Mark, Plot, link, short
+from studio.widgets.numbers import short
+from studio.widgets.plot import Line, Mark, Plot, link
+from studio.widgets.runs import PERCENT, SCORES
 from studio.widgets.text import Label
 
 VITALS = {

@@ -1,28 +1,22 @@
 """The question on closing the window while something trains."""
 
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from engine.runs import queue
 from studio.widgets.controls import button
-from studio.widgets.layout import STRETCH, column, row
-from studio.widgets.text import Label
+from studio.widgets.dialog import Dialog
 from studio.workers.training import Training
 
 CANCEL, KEEP, STOP = range(3)
 
 
-class ClosingDialog(QDialog):
+class ClosingDialog(Dialog):
     def __init__(self, training: Training, parent: QWidget | None) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Still training")
-        self.setMinimumWidth(460)
         workers = list(training.workers.values())
-        name = workers[0].trained.summary().name
-        title = (
-            f"{len(workers)} runs are still training"
-            if workers[1:]
-            else f"{name} is still training"
+        subject = (
+            f"{len(workers)} runs are" if workers[1:] else f"{workers[0].trained.summary().name} is"
         )
+        super().__init__(parent, "Still training")
         inside = [worker.place == "thread" for worker in workers]
         text = (
             "Training can go on without the window, and shows here again when you reopen it. "
@@ -34,9 +28,10 @@ class ClosingDialog(QDialog):
             text += f" Stopping also takes the {waiting} waiting out of the queue."
         self.keep = button("Keep training", lambda: self.done(KEEP), kind="primary")
         self.stop = button("Stop and save", lambda: self.done(STOP))
-        buttons = row(button("Cancel", self.reject, kind="quiet"), STRETCH, self.stop, self.keep)
-        words = Label(title, "heading", wrap=True), Label(text, "muted", wrap=True)
-        self.setLayout(column(*words, 12, buttons, margins=20))
+        cancel = button("Cancel", self.reject)
+        self.arrange(
+            f"{subject} under way. {text}", buttons=(self.stop, self.keep), others=(cancel,)
+        )
         self.keep.setVisible(not all(inside))
         (self.stop if all(inside) else self.keep).setDefault(True)
 

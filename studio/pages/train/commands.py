@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
-from PySide6.QtCore import QObject, QPoint, QUrl
-from PySide6.QtGui import QAction, QDesktopServices
-from PySide6.QtWidgets import QApplication, QDialog, QMenu
+from PySide6.QtCore import QObject, QPoint
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QDialog, QMenu
 
 from engine.errors import InputError
 from engine.runs import Row, Run, queue, trash
 from engine.runs.compare import as_command
 from engine.runs.history import History
-from studio.pages.page import Page
+from studio.pages.page import Page, visit
+from studio.pages.pretrained.tuning import FineTuneDialog
 from studio.pages.train import dialogs
+from studio.widgets.desktop import copy_text, reveal
 from studio.workers.job import Failure
 
 RESUMABLE = ("stopped", "crashed", "failed")
@@ -24,13 +25,21 @@ def _in(*states: str) -> Condition:
     return lambda history: history.summary.state in states
 
 
+def _active(history: History) -> bool:
+    return history.summary.active
+
+
+def _readable(history: History) -> bool:
+    return history.recipe is not None
+
+
 def _trained(history: History) -> bool:
     return bool(history.checkpoints) and not history.summary.active
 
 
 def _pretrained_encoder(history: History) -> bool:
     masked = history.recipe and history.recipe.objective == "masked-tokens"
-    return bool(masked and history.checkpoints and not history.summary.active)
+    return bool(masked) and _trained(history)
 
 
 class Commands(QObject):
@@ -45,11 +54,9 @@ class Commands(QObject):
         self.dialog: QDialog | None = None
         self._conditions: dict[str, tuple[Condition, bool]] = {}
         add, ask = self._add, self._request
-        active: Condition = lambda history: history.summary.active  # noqa: E731
-        readable: Condition = lambda history: history.recipe  # noqa: E731
         add("pause", "Pause", "pause", ask("pause"), _in("running"), many=True)
         add("continue", "Continue", "play", ask("continue"), _in("paused"), many=True)
-        add("stop", "Stop and save", "stop", self._stop, active, many=True)
+        add("stop", "Stop and save", "stop", self._stop, _active, many=True)
         add("resume", "Resume", "play", self._resume, _in(*RESUMABLE))
         add("moved", "Resume with moved data…", "link", self._moved, _in(*RESUMABLE))
         add("save", "Save now", "floppy-disk", ask("save"), _in("running", "paused"), many=True)
@@ -57,19 +64,19 @@ class Commands(QObject):
         steerable = _in("running", "paused", *RESUMABLE)
         add("rate", "Change the learning rate…", "gauge", self._rate, steerable)
         add("longer", "Train for longer…", "fast-forward", self._longer, lambda h: h.summary.step)
-        add("fork", "Fork…", "git-fork", self._fork, readable)
+        add("fork", "Fork…", "git-fork", self._fork, _readable)
         add("enqueue", "Add to the queue", "queue", self._enqueue, _in(*RESUMABLE), many=True)
         add("dequeue", "Take out of the queue", "x", self._dequeue, _in("queued"), many=True)
         add("start-queue", "Start the queue", "play", self._start_queue, _in("queued"))
         self.menu.addSeparator()
         add("prompt", "Try it in the playground", "chat-text", self._prompt, _trained)
         add("fine-tune", "Fine-tune this run…", "graduation-cap", self._tune, _pretrained_encoder)
-        add("draft", "Use its recipe as the draft", "stack", self._draft, readable)
-        add("copy", "Copy as command", "terminal-window", self._copy, readable)
+        add("draft", "Use its recipe as the draft", "stack", self._draft, _readable)
+        add("copy", "Copy as command", "terminal-window", self._copy, _readable)
         self.menu.addSeparator()
         add("label", "Name and notes…", "pencil-simple", self._label, bool, shortcut="F2")
-        add("folder", "Show the folder", "folder-open", self._reveal, bool)
-        add("trash", "Move to the trash", "trash", self._trash, lambda h: not active(h), many=True)
+        add("folder", "Show the folder", "folder-open", lambda run: reveal(run.folder), bool)
+        add("trash", "Move to the trash", "trash", self._trash, lambda h: not _active(h), many=True)
         self.show_runs(())
 
     def show_runs(self, histories: Sequence[History]) -> None:
@@ -90,11 +97,9 @@ class Commands(QObject):
 
     def inspect(self, step: float, example: Row | None = None) -> None:
         """Show the chosen run's weights nearest to a step, reading one of its examples."""
-        timeline = Run(self.histories[0].folder).timeline()
-        if not timeline:
+        if not self.session.open_step(Run(self.histories[0].folder), step):
             return
-        self.session.open_model(min(timeline, key=lambda saved: abs(saved.step - step)).path)
-        inputs = self._visit("inspect").inputs
+        inputs = visit(self.page, "inspect").inputs
         if example and "picture" in example:
             inputs.show_held_out(example["record"])
         elif example:
@@ -176,28 +181,19 @@ class Commands(QObject):
 
     def _prompt(self, run: Run) -> None:
         self.session.open_model(run.folder, live=True)
-        self._visit("prompt").tabs.setCurrentIndex(0)
-
-    def _visit(self, page: str) -> Any:
-        window: Any = self.page.window()
-        return window.show_page(page)
+        visit(self.page, "prompt").tabs.setCurrentIndex(0)
 
     def _tune(self, run: Run) -> None:
-        from studio.pages.pretrained.commands import fine_tune
-
         self.session.open_model(run.folder)
-        fine_tune(self.session, self.page)
+        FineTuneDialog(self.session, self.page).open()
 
     def _draft(self, run: Run) -> None:
         self.session.draft.edit(run.recipe, "Use a run's recipe")
         self.session.say(f"The draft is now the recipe of {run.summary().name}.")
 
     def _copy(self, run: Run) -> None:
-        QApplication.clipboard().setText(as_command(run))
+        copy_text(as_command(run))
         self.session.say("Copied the command that trains this recipe.")
-
-    def _reveal(self, run: Run) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(run.folder)))
 
     def _trash(self, run: Run) -> None:
         name = run.summary().name

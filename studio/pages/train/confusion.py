@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QColor, QPainter, qGray
+from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from studio.widgets import shading
@@ -32,8 +32,7 @@ class Matrix(Heatmap):
         for i, j in product(*self.shown()):
             if self.counts[i, j]:
                 ground = shading.shade(shading.levels(self.values[i, j : j + 1], top)[0] / 255)
-                ink = QColor("black" if qGray(ground.rgb()) > 132 else "white")
-                write(painter, self.cell(i, j), str(self.counts[i, j]), ink)
+                write(painter, self.cell(i, j), str(self.counts[i, j]), shading.ink_on(ground))
 
 
 class Confusion(QWidget):

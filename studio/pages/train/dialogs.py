@@ -3,38 +3,39 @@
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtWidgets import QComboBox, QDialog, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QWidget
 
 from engine.errors import InputError
 from engine.recipe import with_values
 from engine.runs import Run
 from engine.runs.fork import fork, relocated
+from studio.pages.train.setup import inapplicable
 from studio.session import Session
 from studio.widgets.controls import button
+from studio.widgets.dialog import Dialog
 from studio.widgets.feedback import Banner, JobBar
 from studio.widgets.form import Form
 from studio.widgets.layout import STRETCH, Item, column, row, scrolled
 from studio.widgets.text import Label
 
+SETTINGS_HEIGHT = 336
 
-class Question(QDialog):
+
+class Question(Dialog):
     """Stays open if `answer` raises InputError, whose message it shows, or returns a job."""
 
     def __init__(
         self, parent: QWidget, title: str, text: str, verb: str, answer: Callable[[], object]
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.setMinimumWidth(420)
-        self._answer = answer
+        super().__init__(parent, title)
+        self._text, self._answer = text, answer
         self.banner = Banner(closable=False)
         self.confirm = button(verb, self.submit, kind="primary")
         self.confirm.setDefault(True)
-        self._top = Label(title, "heading"), Label(text, "muted", wrap=True)
 
     def ask(self, *items: Item) -> "Question":
-        buttons = row(STRETCH, button("Cancel", self.reject), self.confirm)
-        self.setLayout(column(*self._top, 4, *items, self.banner, 8, buttons, margins=20))
+        buttons = button("Cancel", self.reject), self.confirm
+        self.arrange(self._text, column(*items, self.banner), buttons=buttons)
         if field := self.findChild(QLineEdit):
             field.setFocus()
             field.selectAll()
@@ -49,7 +50,7 @@ class Question(QDialog):
 
 
 def rate_dialog(parent: QWidget, run: Run) -> Question:
-    field = QLineEdit(f"{run.summary().peak_rate or 0.001:g}")
+    field = QLineEdit(f"{run.summary().peak_rate or 0.001:.3g}")
     field.setAccessibleName("Peak learning rate")
 
     def answer() -> None:
@@ -135,10 +136,11 @@ class ForkDialog(Question):
         self.start.setCurrentIndex(max(0, self.start.findData(offered)))
         self.form, self.jobs = Form(helped=False), JobBar()
         self.form.show_tables([self.recipe.train])
+        self.form.set_hidden(inapplicable(self.recipe))
         self.form.edited.connect(self._edit)
         settings = scrolled(column(self.form, STRETCH, margins=(0, 0, 8, 0)))
-        self.ask(row(Label("From", "strong"), (self.start, 1)), (settings, 1), self.jobs)
-        self.resize(460, 560)
+        settings.setFixedHeight(SETTINGS_HEIGHT)
+        self.ask(row(Label("From", "strong"), (self.start, 1)), 4, settings, self.jobs)
 
     def reject(self) -> None:
         self.jobs.cancel()

@@ -140,7 +140,7 @@ class Examples(Panel):
         )
         self._write(sure, "faint")
         if not right:
-            self._write(f"\nExpected: {example['expected']}", "faint", size=12)
+            self._write(f"\nExpected: {example['expected']}", "muted", size=12)
 
     def _write(
         self,

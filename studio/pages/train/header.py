@@ -7,13 +7,13 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from engine.runs.history import History
-from studio.pages.train import figures
 from studio.pages.train.commands import Commands
 from studio.widgets.controls import button, icon_button
 from studio.widgets.feedback import Banner
-from studio.widgets.layout import boxed, column, row
+from studio.widgets.layout import boxed, column, spread
+from studio.widgets.numbers import clock, compact
 from studio.widgets.panels import Stat, Toolbar
-from studio.widgets.runs import TONES, compact
+from studio.widgets.runs import MISSING, SCORES, TONES, scores, state, written
 from studio.widgets.text import Badge, Label, plain
 
 NOTICES = {"overfitting": "warning", "stall": "warning", "divergence": "danger"}
@@ -45,9 +45,8 @@ class Header(QWidget):
         self.progress = QProgressBar(textVisible=False)
         self.progress.setAccessibleName("Progress")
         self.stats = {name: Stat(name) for name in STATS}
-        spaced = [(stat, 1) for stat in self.stats.values()]
         self._standing = boxed(
-            column(row(*spaced, spacing=12), self.progress, margins=(16, 10, 16, 2))
+            column(spread(*self.stats.values()), self.progress, margins=(16, 10, 16, 2))
         )
         self.banner = Banner()
         self.fork_button = button("Fork from before it…", commands.named["fork"].trigger)
@@ -67,12 +66,12 @@ class Header(QWidget):
         self._standing.setVisible(len(histories) == 1)
         if len(histories) != 1:
             self.name.setText(f"{len(histories)} runs" if histories else "No run chosen")
-            self.activity.setText("Dashed lines are validation loss" if histories else "")
+            self.activity.setText("Dashed curves are validation loss" if histories else "")
             self._say(None, "", "accent")
             return
         history, summary = histories[0], histories[0].summary
         self.name.setText(summary.name)
-        self.badge.set(figures.state(summary), TONES.get(summary.state, "neutral"))
+        self.badge.set(state(summary), TONES.get(summary.state, "neutral"))
         preparing = summary.state == "preparing"
         self.activity.setText(
             f"{summary.activity or 'Starting'}…" if preparing else summary.notes.partition("\n")[0]
@@ -88,24 +87,27 @@ class Header(QWidget):
 
     def _show_figures(self, history: History) -> None:
         summary, metrics = history.summary, history.metrics
-        latest = {key: metrics.curve(key)[1][-1] for key in figures.SCORES if metrics.has(key)}
-        scores = figures.scores(latest | summary.validation)  # not every validation has them all
-        self.stats["Score"].setToolTip(plain("\n".join(map(" ".join, scores))))
+        latest = {key: metrics.curve(key)[1][-1] for key in SCORES if metrics.has(key)}
+        found = scores(latest | summary.validation)  # not every validation has them all
+        self.stats["Score"].setToolTip(plain("\n".join(map(" ".join, found))))
         if history.recipe and (history.recipe.data.path or "").startswith("task:"):
-            scores = [score for score in scores if score[0] == "Accuracy"]
-        score, value = next(iter(scores), ("Score", figures.MISSING))
+            found = [score for score in found if score[0] == "Accuracy"]
+        score, value = next(iter(found), ("Score", MISSING))
         speed = summary.tokens_per_second
+        seconds = summary.seconds_left if summary.active else summary.wall_seconds
         values = (
             f"{summary.step:,}",
-            figures.written("loss", summary.loss),
-            figures.written("val_loss", summary.validation.get("val_loss")),
+            written("loss", summary.loss),
+            written("val_loss", summary.validation.get("val_loss")),
             value,
-            compact(speed) if speed else figures.MISSING,
-            figures.duration(summary.seconds_left if summary.active else summary.wall_seconds),
+            compact(speed) if speed else MISSING,
+            MISSING if seconds is None else clock(seconds),
         )
         for stat, text in zip(self.stats.values(), values, strict=True):
             stat.set(text)
-        self.stats["Step"].name.setText(f"Step, of {summary.steps:,}")
+        self.stats["Step"].name.setText(
+            f"Step, of {summary.steps:,}" if summary.step < summary.steps else "Steps"
+        )
         self.stats["Score"].name.setText(score)
         self.stats["Time left"].name.setText("Time left" if summary.active else "Time taken")
 

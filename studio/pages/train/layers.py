@@ -15,8 +15,10 @@ from studio.widgets import shading
 from studio.widgets.canvas import LEFT, NOWHERE, RIGHT, Canvas, callout, outline, width_of, write
 from studio.widgets.controls import Segmented
 from studio.widgets.export import ExportButton
+from studio.widgets.heatmap import draw_colour_bar
 from studio.widgets.layout import STRETCH, boxed, column, row
-from studio.widgets.plot import Line, Plot, short
+from studio.widgets.numbers import short
+from studio.widgets.plot import Line, Plot
 from studio.widgets.text import Label
 
 ABOUT = {
@@ -73,13 +75,9 @@ class LayerMap(Canvas):
         below = QRectF(area.left(), area.bottom() + 4, area.width(), 14)
         write(painter, below, f"Step {self.steps[0]:,.0f}", align=LEFT)
         write(painter, below, f"{self.steps[-1]:,.0f}", align=RIGHT)
-        bar = QRectF(area.right() + 12, area.top(), 8, min(area.height(), 160))
-        painter.drawImage(bar, shading.image(ramp[::-1, None]))
-        outline(painter, bar, "border")
-        for share in (0, 0.5, 1):
-            box = QRectF(bar.right() + 5, bar.bottom() - 11 - share * (bar.height() - 10), 44, 12)
-            value = short(10 ** (low + share * (high - low)), 2)
-            write(painter, box, value, "faint", theme.font(10), LEFT)
+        draw_colour_bar(
+            painter, area, ramp, lambda share: short(10 ** (low + share * (high - low)), 2)
+        )
         if area.contains(self._pointer):
             at = self._pointer - area.topLeft()
             layer = min(int(at.y() / pitch), len(self.names) - 1)

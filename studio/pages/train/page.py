@@ -15,7 +15,7 @@ from engine.runs import Run, Summary
 from engine.runs.compare import FILLED_BY_DATA, differences
 from engine.runs.history import History
 from studio.pages.page import Page
-from studio.pages.train import figures
+from studio.pages.train import wording
 from studio.pages.train.commands import Commands
 from studio.pages.train.room import Room
 from studio.pages.train.runs import RunList, RunModel, run_table
@@ -122,9 +122,11 @@ class TrainPage(Page):
         self.search.setAccessibleName("Search the runs")
         self.search.setClearButtonEnabled(True)
         self.search.textChanged.connect(self.model.search)
-        self.hint = Label("", "caption", wrap=True)
+        self.hint = Label("Ctrl+click to compare runs.", "caption", wrap=True)
         self.hint.setContentsMargins(8, 0, 8, 4)
-        items = self.search, (self.runs, 1), self.hint
+        self._empty = Label("Your runs will be listed here.", "caption", wrap=True)
+        self._empty.setContentsMargins(8, 0, 8, 0)
+        items = self.search, self._empty, (self.runs, 1), self.hint
         return Panel("Runs", *items, buttons=(self.new_button,), scroll=False)
 
     def _refresh(self) -> None:
@@ -148,8 +150,8 @@ class TrainPage(Page):
     def _listed(self) -> None:
         runs = self.training.runs
         self.search.setVisible(len(runs) >= SEARCH_FROM or bool(self.search.text()))
-        hints = ("Your runs will be listed here.", "", "Ctrl+click to compare runs.")
-        self.hint.setText(hints[min(len(runs), 2)])
+        self._empty.setVisible(not runs)
+        self.hint.setVisible(len(runs) > 1)
         kept = [folder for folder in self.chosen if folder in runs]
         if kept != self.chosen or (self._untouched and runs):
             newest = sorted(runs, key=lambda f: (runs[f].active, runs[f].created))[-1:]
@@ -235,7 +237,7 @@ def _compare(
         table = differences(list(family.values()))
         for index, folder in enumerate(family):
             settings = (
-                f"{key.rpartition('.')[2]}={figures.setting(values[index])}"
+                f"{key.rpartition('.')[2]}={wording.setting(values[index])}"
                 for key, values in table.items()
                 if key not in FILLED_BY_DATA
             )

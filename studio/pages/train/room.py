@@ -1,13 +1,12 @@
 """The view of the chosen runs: their header, their tabs, and the examples beside them."""
 
-import time
 from collections.abc import Sequence
 
 from PySide6.QtWidgets import QHeaderView, QTabWidget, QWidget
 
 from engine.runs.compare import differences, flattened
 from engine.runs.history import History
-from studio.pages.train import figures
+from studio.pages.train import wording
 from studio.pages.train.charts import Charts
 from studio.pages.train.commands import Commands
 from studio.pages.train.confusion import Confusion
@@ -15,6 +14,7 @@ from studio.pages.train.examples import Examples
 from studio.pages.train.header import Header
 from studio.pages.train.layers import Layers
 from studio.widgets.layout import boxed, column, split
+from studio.widgets.numbers import moment
 from studio.widgets.table import Table
 
 
@@ -75,13 +75,9 @@ class Room(QWidget):
         elif view is self.layers and histories:
             self.layers.show_rows(histories[0].layers)
         elif view is self.log and histories and self._is_new(self.log, histories[0].events):
+            events = reversed(histories[0].events)
             rows = [
-                (
-                    f"{e['step']:,}",
-                    time.strftime("%d %b %X", time.localtime(e["time"])),
-                    e["message"],
-                )
-                for e in reversed(histories[0].events)
+                (f"{e['step']:,}", moment(e["time"], seconds=True), e["message"]) for e in events
             ]
             self.log.set_rows(("Step", "Time", "What happened"), rows, stretch=(2,), numeric=(0,))
             self.log.verticalHeader().setMinimumSectionSize(30)
@@ -104,7 +100,7 @@ class Room(QWidget):
         if len(recipes) == 1:
             table = {key: [value] for key, value in flattened(recipes[0]).items()}
         keys = sorted(table, key=lambda key: ("train", "data", "model").index(key.split(".")[0]))
-        rows = [(key, *map(figures.setting, table[key])) for key in keys]
+        rows = [(key, *map(wording.setting, table[key])) for key in keys]
         cells = [("Setting", *names), *rows]
         if len(names) > len(rows) > 0:  # the way round that needs fewer columns
             cells = list(zip(("Run", *names), *rows, strict=True))

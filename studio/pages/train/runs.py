@@ -1,6 +1,5 @@
 """Every run, as a short list and as a sortable table. The two share one selection."""
 
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,6 @@ from PySide6.QtCore import (
     QAbstractTableModel,
     QItemSelection,
     QItemSelectionModel,
-    QModelIndex,
-    QPersistentModelIndex,
     QRectF,
     QSize,
     Qt,
@@ -20,44 +17,39 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 
 from engine.runs import Summary
 from studio import theme
-from studio.pages.train import figures
-from studio.widgets.runs import TONES
-from studio.widgets.table import LEFT, RIGHT, Table
+from studio.pages.train import wording
+from studio.widgets.numbers import clock, moment
+from studio.widgets.runs import SCORES, TONES, headline, state, written
+from studio.widgets.table import LEFT, RIGHT, ROOT, Index, Table
 from studio.widgets.text import plain
 
-Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
-TOP = QModelIndex()
 CHANGES = "Differs in"
 
 
 def _score(summary: Summary) -> float | None:
-    return next((summary.validation[k] for k in figures.SCORES if k in summary.validation), None)
-
-
-def _named_score(summary: Summary) -> str:
-    return " ".join(next(iter(figures.scores(summary.validation)), ()))
+    return next((summary.validation[k] for k in SCORES if k in summary.validation), None)
 
 
 # A column's width, what it sorts by, and what it shows.
 COLUMNS: dict[str, tuple[int, Callable[[Summary], Any], Callable[[Summary], str]]] = {
-    "Name": (190, lambda s: s.name.casefold(), lambda s: s.name),
-    "State": (80, lambda s: s.state, figures.state),
+    "Name": (170, lambda s: s.name.casefold(), lambda s: s.name),
+    "State": (80, lambda s: s.state, state),
     "Step": (64, lambda s: s.step, lambda s: f"{s.step:,}"),
     "Val. loss": (
         84,
         lambda s: s.validation.get("val_loss"),
-        lambda s: figures.written("val_loss", s.validation.get("val_loss")),
+        lambda s: written("val_loss", s.validation.get("val_loss")),
     ),
-    "Score": (130, _score, _named_score),
-    "Time": (64, lambda s: s.wall_seconds, lambda s: figures.duration(s.wall_seconds)),
+    "Score": (150, _score, headline),
+    "Time": (64, lambda s: s.wall_seconds, lambda s: clock(s.wall_seconds)),
     "Started": (
         108,
         lambda s: s.created,
-        lambda s: time.strftime("%d %b %H:%M", time.localtime(s.created)),
+        lambda s: moment(s.created),
     ),
-    CHANGES: (190, lambda s: "", lambda s: ""),
-    "Notes": (90, lambda s: s.notes.casefold(), lambda s: " ".join(s.notes.split())),
+    CHANGES: (170, lambda s: "", lambda s: ""),
+    "Notes": (70, lambda s: s.notes.casefold(), lambda s: " ".join(s.notes.split())),
 }
 NAMES = list(COLUMNS)
 NUMERIC = ("Step", "Val. loss", "Time")
@@ -92,10 +84,10 @@ class RunModel(QAbstractTableModel):
                 self.index(0, 0), self.index(len(self.folders) - 1, len(NAMES) - 1)
             )
 
-    def rowCount(self, parent: Index = TOP) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(self.folders)
 
-    def columnCount(self, parent: Index = TOP) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(NAMES)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
@@ -200,7 +192,7 @@ class _Entry(QStyledItemDelegate):
         tone = TONES.get(summary.state, "muted")
         lines = (
             (summary.name, theme.font(13, 500), "text"),
-            (figures.standing(summary), theme.font(12), "muted" if tone == "success" else tone),
+            (wording.standing(summary), theme.font(12), "muted" if tone == "success" else tone),
         )
         for row, (text, font, ink) in enumerate(lines):
             line = QRectF(box.left() + 8, box.top() + 5 + 18 * row, box.width() - 26, 18)

@@ -16,11 +16,13 @@ from studio.widgets.controls import button
 from studio.widgets.feedback import Banner, JobBar
 from studio.widgets.form import Form
 from studio.widgets.layout import STRETCH, boxed, column, row, scrolled, split
+from studio.widgets.numbers import compact
 from studio.widgets.panels import Panel, Section, Toolbar
-from studio.widgets.runs import compact, data_name
+from studio.widgets.runs import data_name
 from studio.widgets.text import Label
 from studio.workers.job import Job
 
+WIDEST = 860  # pixels: any wider, and a field is far from its name
 LENGTH = ("steps", "batch_size", "accumulation", "seed", "device", "precision", "patience")
 LEARNING = (
     "optimizer",
@@ -66,7 +68,9 @@ class Setup(QWidget):
         left = column(Section("Length and device", length), STRETCH)
         sections = Section("Learning", learning), Section("Validation, saving and more", rest)
         right = column(*sections, STRETCH, spacing=24)
-        settings = scrolled(row((left, 1), (right, 1), spacing=32, margins=(16, 12, 16, 16)))
+        forms = boxed(row((left, 1), (right, 1), spacing=32, margins=(16, 12, 16, 16)))
+        forms.setMaximumWidth(WIDEST)
+        settings = scrolled(forms)
         bar = Toolbar(Label("New run", "heading"), (self.about, 1), self.start_button)
         notice = column(self.banner, margins=(16, 4, 16, 0))
         centre = boxed(column(bar, notice, (settings, 1), spacing=0))
@@ -82,9 +86,7 @@ class Setup(QWidget):
         for form in self.forms:
             form.show_tables([recipe.train])
             form.set_problems(ours)
-        for names, applies in ONLY_FOR.items():
-            for name in names:
-                self.forms[2].settings[name].setVisible(bool(applies(recipe)))
+        self.forms[2].set_hidden(inapplicable(recipe))
         self.about.setText(_described(recipe, not found))
         others = (p.message for p in found if not p.key.startswith("train."))
         self.banner.say(self.session.training.refusal or next(others, ""))
@@ -119,8 +121,8 @@ class Setup(QWidget):
         self.values.setProperty("role", "mono")
         self.values.setPlaceholderText("train.learning_rate=1e-3,3e-3\nmodel.width=64,128")
         self.values.setFixedHeight(76)
-        self.usual = button("Add a setting", icon="plus", kind="quiet")
-        self.usual.setMenu(menu := QMenu(self.usual))
+        menu = QMenu(self)
+        self.usual = button("Add a setting", icon="plus", kind="quiet", menu=menu)
         for title, line in USUAL_SWEEPS.items():
             menu.addAction(title, partial(self.values.appendPlainText, line))
         self.seeds = QSpinBox(minimum=1, maximum=100)
@@ -159,6 +161,11 @@ class Setup(QWidget):
             self.session.draft.set({f"train.{name}": value for name, value in changes.items()})
         except InputError as error:
             self.banner.say(str(error))
+
+
+def inapplicable(recipe: Recipe) -> list[str]:
+    """The training settings that would do nothing to this recipe."""
+    return [name for names, applies in ONLY_FOR.items() if not applies(recipe) for name in names]
 
 
 def _described(recipe: Recipe, sound: bool) -> str:

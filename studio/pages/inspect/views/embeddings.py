@@ -13,7 +13,7 @@ from engine.inspection.parts import visible
 from studio import theme
 from studio.pages.inspect.focus import Focus
 from studio.pages.inspect.views.view import TOKENS, View
-from studio.widgets.canvas import LEFT, NOWHERE, RIGHT, callout, fill, width_of, write
+from studio.widgets.canvas import LEFT, NOWHERE, callout, fill, ranked_bar, width_of, write
 from studio.widgets.layout import STRETCH, column, row
 
 if TYPE_CHECKING:
@@ -138,20 +138,10 @@ class Embeddings(View):
             box = QRectF(left, LIST_TOP + place * ROW, LIST, ROW - 3)
             if box.contains(self._pointer):
                 fill(painter, box, "hover")
-            fill(
-                painter,
-                box.adjusted(0, 0, -LIST * (1 - max(np.nan_to_num(cosine), 0)), 0),
-                theme.series(0, 0.25),
+            label = visible(chart.tokens[index])
+            ranked_bar(
+                painter, box, label, cosine, f"{cosine:.2f}", theme.mono(12), figure_width=40
             )
-            write(
-                painter,
-                box.adjusted(8, 0, -44, 0),
-                visible(chart.tokens[index]),
-                "text",
-                theme.mono(12),
-                LEFT,
-            )
-            write(painter, box.adjusted(0, 0, -6, 0), f"{cosine:.2f}", align=RIGHT)
 
     def _token_at(self, at: QPointF) -> int | None:
         if not self.area().contains(at):

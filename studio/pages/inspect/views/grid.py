@@ -61,7 +61,8 @@ class HeadGrid(View):
         heading = (5 if self.compact else 22) * (len(sections) > 1)
         across = (self.width() - left - 4) / columns
         down = min((self.height() - top - 4 - heading * len(sections)) / len(rows), LARGEST_CELL)
-        stretch = 4 if self.compact else 1 if self.scene.picture is not None else 1.3 + (down < 26)
+        stretch = 4 if self.compact else 2.3 if down < 26 else 1.3  # the most width for a height
+        stretch = stretch if self.scene.picture is None else 1
         across, down = min(across, down * stretch, LARGEST_CELL), min(down, across)
         gap = min(max(round(down / 12), 1), 8)
         x = (self.width() + left - across * columns + gap) / 2

@@ -95,5 +95,5 @@ class History(QWidget):
         self.plot.set_marks([Mark(saved.step, "on show")] if saved else [])
 
     def _visit(self, step: float) -> None:
-        if (run := self.session.current.run) and (timeline := run.timeline()):
-            self.session.open_model(min(timeline, key=lambda saved: abs(saved.step - step)).path)
+        if run := self.session.current.run:
+            self.session.open_step(run, step)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QColor, QPainter, QWheelEvent, qGray
+from PySide6.QtGui import QPainter, QWheelEvent
 
 from engine.inspection.parts import visible
 from studio import theme
 from studio.pages.inspect.views.view import TOKENS, View
 from studio.widgets import shading
 from studio.widgets.canvas import NOWHERE, RIGHT, callout, fill, outline, write
+from studio.widgets.heatmap import BAR_ROOM, draw_colour_bar
 
 if TYPE_CHECKING:
     from studio.pages.inspect.subject import Subject
@@ -40,7 +41,7 @@ class Lens(View):
         lens = self.answer
         longest = max(len(visible(best[0])) for best in lens.labels[-1])
         count = min(
-            max((self.width() - NAMES) // min(max(8 * longest + 10, 32), 84), 1),
+            max((self.width() - NAMES - BAR_ROOM) // min(max(8 * longest + 10, 32), 84), 1),
             len(lens.positions),
         )
         chosen = self.scene.token(self.focus.question, self.scene.last)
@@ -51,6 +52,7 @@ class Lens(View):
     def paint(self, painter: QPainter) -> None:
         lens, columns, stack = self.answer, self.columns(), self.scene.last
         token, pointed = self.focus.token(self.scene, stack), ""
+        named = str if self.scene.spec.head.kind == "classes" else visible
         for row, layer in enumerate(lens.layers):
             box = self._box(row, 0, len(columns))
             if box.height() >= 10 or row % 2 == 0:
@@ -74,28 +76,28 @@ class Lens(View):
                 theme.mono(12),
             )
             for row in range(len(lens.layers)):
-                box, labels, chances = (
-                    self._box(row, column, len(columns)),
-                    lens.labels[row][at],
-                    lens.probabilities[row, at],
-                )
+                box = self._box(row, column, len(columns))
+                labels = lens.labels[row][at]
+                chances = lens.probabilities[row, at]
                 ground = shading.shade(chances[0])
                 fill(painter, box, ground, 3)
-                ink = QColor("black" if qGray(ground.rgb()) > 132 else "white")
-                ink.setAlphaF(0.88)
+                font = theme.mono(min(12, max(int(box.height()) - 1, 7)))
                 write(
                     painter,
                     box.adjusted(2, 0, -2, 0),
-                    visible(labels[0]),
-                    ink,
-                    theme.mono(min(12, max(int(box.height()) - 1, 7))),
+                    named(labels[0]),
+                    shading.ink_on(ground),
+                    font,
                 )
                 if box.contains(self._pointer):
                     outline(painter, box, "text", radius=3)
                     pointed = "\n".join(
-                        f"{chance:6.1%}  {visible(label)}"
+                        f"{chance:6.1%}  {named(label)}"
                         for label, chance in zip(labels, chances, strict=True)
                     )
+        corner = self._box(len(lens.layers) - 1, len(columns) - 1, len(columns))
+        cells = corner.united(self._box(0, 0, len(columns)))
+        draw_colour_bar(painter, cells, shading.ramp(theme.is_dark()), "{:.0%}".format)
         if pointed:
             callout(painter, self._pointer, pointed, QRectF(self.rect()))
 
@@ -132,10 +134,8 @@ class Lens(View):
     def _box(self, row: int, column: int, columns: int) -> QRectF:
         """Row -1 holds the input's tokens."""
         rows = len(self.answer.layers)
-        across, down = (
-            min((self.width() - NAMES - 2) / columns, 140),
-            min((self.height() - HEADER - 2) / rows, 44),
-        )
+        across = min((self.width() - NAMES - BAR_ROOM) / columns, 140)
+        down = min((self.height() - HEADER - 2) / rows, 44)
         top = (self.height() - HEADER - down * rows) // 2
         if row < 0:
             return QRectF(NAMES + column * across, top, across - 2, HEADER - 8)

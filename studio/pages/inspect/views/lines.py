@@ -127,6 +127,9 @@ class Lines(View):
                     "on_accent" if chosen else "text",
                     theme.mono(14),
                 )
+        title = self._legend()[0].translated(-50, 0)
+        if title.left() >= 0:
+            write(painter, title, "Heads", font=theme.font(11, 600))
         for head, box in enumerate(self._legend()):
             if head == selected:
                 fill(painter, box, "pressed", 11)

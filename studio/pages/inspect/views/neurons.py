@@ -110,7 +110,7 @@ class Neurons(View):
                     break
                 fill(painter, box, theme.series(0, 0.08 + 0.4 * gain / most), 5)
                 write(painter, box.adjusted(7, 0, -40, 0), text, "text", font, LEFT)
-                write(painter, box.adjusted(0, 0, -6, 0), amount, "muted", theme.font(10), RIGHT)
+                write(painter, box.adjusted(0, 0, -6, 0), amount, "text", theme.font(10), RIGHT)
                 x = box.right() + 5
 
     def _toggle(self) -> None:

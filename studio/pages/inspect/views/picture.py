@@ -14,7 +14,7 @@ from studio.pages.inspect.focus import Focus, Scene
 from studio.pages.inspect.views.view import View
 from studio.widgets import shading
 from studio.widgets.canvas import NOWHERE, RIGHT, callout, fill, outline, write
-from studio.widgets.heatmap import draw_colour_bar
+from studio.widgets.heatmap import draw_weight_bar
 from studio.widgets.layout import row
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Overlay(View):
         assert self.scene.picture is not None
         area, weights, (site, head, _) = self.area(), self.weights(), self.answer
         painter.drawImage(area, shading.overlay(self.scene.picture, weights))
-        draw_colour_bar(painter, area, shading.largest(weights), power=1)
+        draw_weight_bar(painter, area, shading.largest(weights), power=1)
         labels, chosen = self.scene.labels["encoder"], self._token(self.focus.question.encoder)
         extra, pitch = len(labels) - weights.size, area.width() / len(weights)
         for token, width in ((self.focus.pointer.get("encoder"), 1), (chosen, 2)):
@@ -122,10 +122,8 @@ class Picture(View):
 
     def __init__(self, focus: Focus) -> None:
         super().__init__(focus)
-        self.head, self.rollout = (
-            Overlay(focus),
-            Overlay(focus, "Rollout through every layer, from {token}"),
-        )
+        self.head = Overlay(focus)
+        self.rollout = Overlay(focus, "Rollout through every layer, from {token}")
         self.setLayout(row(self.head, self.rollout, spacing=16))
 
     @staticmethod

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QPainter, QResizeEvent
 
 from studio.pages.inspect.focus import Focus, Scene
 from studio.pages.inspect.views.grid import HeadGrid
 from studio.pages.inspect.views.picture import Overlay
 from studio.pages.inspect.views.view import View
+from studio.widgets.canvas import write
 from studio.widgets.heatmap import Heatmap
 from studio.widgets.layout import row
 
@@ -90,6 +92,13 @@ class Overview(View):
         self.grid.present(scene, answer[0])
         (self.table if scene.picture is None else self.overlay).present(scene, answer[1])
         self._arrange()
+
+    def paint(self, painter: QPainter) -> None:
+        if self.table.isVisible():
+            site, head, _ = self.answer[1]
+            area = self.table.heatmap.area().translated(self.table.heatmap.mapTo(self, QPointF()))
+            above = QRectF(area.center().x() - 160, area.top() - 20, 320, 16)
+            write(painter, above, f"{site.title(head)}: each row reads the columns")
 
     def arrays(self) -> dict[str, Any]:
         return self.table.arrays() if self.scene.picture is None else self.overlay.arrays()
