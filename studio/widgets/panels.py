@@ -101,7 +101,7 @@ class ActionCard(QPushButton):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.title = Label(title, "heading", elide=True)
+        self.title = Label(title, "heading", wrap=True)
         self.summary = Label(text, "muted", wrap=True)
         self.footnote = Label(footnote, "caption", elide=True)
         heading = row(*[Glyph(icon, "accent", 18)] if icon else [], (self.title, 1))

@@ -19,6 +19,7 @@ from engine.inspection.parts import Part
 from engine.recipe import with_data
 from engine.runs import Run
 from engine.training.loop import train
+from studio.pages.prompt.editor import TokenEditor
 from studio.pages.prompt.history import History
 from tests.models import tiny_recipe
 from tests.published import edit_config, publish
@@ -279,3 +280,17 @@ def test_a_model_trained_on_answers_is_sent_messages(chat, opened, settle, tmp_p
     settle()
     answer = load(run.folder).generate("cat 7", **SEEDED)
     assert view.lane.editor.toPlainText() == f"You\ncat 7\n\nModel\n{answer}"
+
+
+def test_the_editor_follows_the_writing_after_a_notice_takes_some_of_its_room(qtbot):
+    editor = TokenEditor("Text")
+    qtbot.addWidget(editor)
+    editor.resize(300, 300)
+    editor.show()
+    editor.show_tokens([], 0, "line\n" * 40)
+    editor.resize(300, 200)
+    bar = editor.verticalScrollBar()
+    assert bar.value() == bar.maximum() > 0
+    bar.setValue(0)
+    editor.resize(300, 100)
+    assert bar.value() == 0

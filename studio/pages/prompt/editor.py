@@ -8,6 +8,7 @@ from PySide6.QtGui import (
     QHideEvent,
     QKeyEvent,
     QMouseEvent,
+    QResizeEvent,
     QSyntaxHighlighter,
     QTextBlockFormat,
     QTextCharFormat,
@@ -126,6 +127,14 @@ class TokenEditor(QTextEdit):
     def leaveEvent(self, event: QEvent) -> None:
         self._rest.stop()
         self.card.hide()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """A notice that takes some of its room must not stop it following what is written."""
+        bar = self.verticalScrollBar()
+        following = bar.value() == bar.maximum()
+        super().resizeEvent(event)
+        if following:
+            bar.setValue(bar.maximum())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         self.card.hide()

@@ -75,7 +75,7 @@ class Examples(Panel):
         self._session = session
         self._versions: list[list[Example]] = []  # for Undo; the last is on show
         self.task, self.table, self.jobs = QComboBox(), Table("Examples"), JobBar()
-        self._count = Label("", "caption")
+        self._count = Label("", "caption", wrap=True)
         self.encoding, self._file = QComboBox(), ""
         self.encoding.setAccessibleName("Encoding")
         self.encoding.addItems(ENCODINGS)
@@ -182,7 +182,7 @@ class Examples(Panel):
         self._announce()
 
     def _announce(self) -> None:
-        self._count.setText(f"{counted(len(self.rows), 'row')} · type in the last row to add one")
+        self._count.setText(f"{counted(len(self.rows), 'row')} · type in the last to add one")
         self.changed.emit()
 
 

@@ -72,7 +72,7 @@ class WritingView(QWidget):
         settings = Panel(
             "Sampling", self.form, stops, self._system, column(self.colours, colour_key())
         )
-        self.setLayout(column(page.remember("writing", split((centre, 0), (settings, 280)))))
+        self.setLayout(column(page.remember("writing", split((centre, 0), (settings, 296)))))
 
         self._typing = QTimer(self, singleShot=True, interval=COUNT_MS)
         self._typing.timeout.connect(self._measure)
