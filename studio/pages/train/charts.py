@@ -63,7 +63,6 @@ class Charts(QFrame):
         switches = self.group, self.log_x, self.log_y
         right = row(*switches, self.axis, spacing=16)
         self.setLayout(row(*smoothing, STRETCH, right, margins=(16, 6, 12, 6)))
-        self._plot("loss")
         self.smoothing.valueChanged.connect(self.redraw)
         self.axis.changed.connect(self.redraw)
         for switch in switches:
@@ -89,10 +88,10 @@ class Charts(QFrame):
             self._x = x
             self._fit()
         scored = [key for key in SCORES if any(h.metrics.has(key) for h in self.histories)]
-        scores = [self._plot(key) for key in scored[: 3 if self.learning.width() > 900 else 2]]
-        self.learning.arrange([[self._plot("loss")], scores], 5, 3)
+        scores = [self.plot_of(key) for key in scored[: 3 if self.learning.width() > 900 else 2]]
+        self.learning.arrange([[self.plot_of("loss")], scores], 5, 3)
         if self.vitals.isVisible():
-            vitals = [self._plot(key) for key in VITALS]
+            vitals = [self.plot_of(key) for key in VITALS]
             self.vitals.arrange([vitals[:2], vitals[2:]], 1, 1)
         before, self._lines = self._lines, {}
         for key, plot in self.plots.items():
@@ -108,7 +107,7 @@ class Charts(QFrame):
             if plot.zoom or plot.view.free_y:
                 plot.fit()
 
-    def _plot(self, key: str) -> Plot:
+    def plot_of(self, key: str) -> Plot:
         if key not in self.plots:
             title = {"loss": "Loss", **SCORES, **VITALS}[key]
             plot = Plot(f"{title} (%)" if key in PERCENT else title, log_x=self.log_x.isChecked())

@@ -1,6 +1,7 @@
 """Inside the network over time: each layer's gradient and update, and the load on its experts."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,17 +94,25 @@ class Layers(QWidget):
         self.map, self.about = LayerMap(), Label("", "caption", elide=True)
         self.figure = Segmented({"gradient": "Gradient", "update": "Update"}, "Figure")
         self.export = ExportButton("Layers", self.map, rows=self.map.rows)
-        self.experts, self.layer = Plot("Expert load (%)", "Step"), QComboBox()
+        self.layer = QComboBox()
         self.layer.setAccessibleName("Layer of experts")
         self.layer.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         chooser = row(self.layer, STRETCH, margins=(12, 0, 0, 0))
-        self._experts = boxed(column(chooser, (self.experts, 1), spacing=0))
+        self._below = column(chooser, spacing=0)
+        self._experts = boxed(self._below)
         top = row(self.figure, 4, (self.about, 1), self.export)
         upper = column(top, (self.map, 1), margins=(12, 0, 6, 0))
         self.setLayout(column((upper, 1), (self._experts, 1), margins=(4, 12, 4, 8)))
         self.figure.changed.connect(self._redraw)
         self.layer.activated.connect(self._redraw)
         self._redraw()
+
+    @cached_property
+    def experts(self) -> Plot:
+        """Made for the first model that has any."""
+        plot = Plot("Expert load (%)", "Step")
+        self._below.addWidget(plot, 1)
+        return plot
 
     def show_rows(self, rows: Sequence[Row]) -> None:
         if rows is not self._rows:

@@ -1,6 +1,7 @@
 """The Train page: the list of runs, beside either the chosen ones or the settings of a new one."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -79,6 +80,10 @@ class TrainPage(Page):
         self._untouched = not training.refusal
         if training.watched:
             self._watch(training.watched)
+
+    def build_ahead(self) -> Iterator[None]:
+        self.room.charts.plot_of("loss").ensurePolished()
+        yield
 
     def run(self) -> None:
         if self.views.currentWidget() is self.setup:
