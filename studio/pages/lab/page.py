@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QDateTime, QSignalBlocker, Qt, QTimer, QUrl
-from PySide6.QtGui import QDesktopServices, QShowEvent
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -29,14 +29,17 @@ from studio.pages.lab.report import Report
 from studio.pages.page import Page
 from studio.session import Session
 from studio.widgets.controls import Segmented, button, icon_button, show_running
+from studio.widgets.desktop import reveal
 from studio.widgets.feedback import Banner
 from studio.widgets.layout import boxed, column, scrolled, split
+from studio.widgets.numbers import moment
 from studio.widgets.panels import Panel, Toolbar
 from studio.widgets.text import Label, plain
 from studio.workers.job import Job
 
 READ_MS = 700
 SOURCE = Qt.ItemDataRole.UserRole
+HALTED = "The queue has stopped, so the remaining runs are waiting. Continue starts it again."
 CHOSEN, OWN = "LabPage/chosen", "LabPage/own"
 
 
@@ -51,6 +54,7 @@ class LabPage(Page):
         self.found: Findings | None = None
         self.report: Report | None = None
         self._reading: Job | None = None
+        self._said: list[str] = []
 
         self.list = QListWidget()
         self.list.setAccessibleName("Experiments")
@@ -122,6 +126,7 @@ class LabPage(Page):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        self.session.training.reattach()
         if self.source:
             self._read()
         else:
@@ -142,6 +147,7 @@ class LabPage(Page):
         self.earlier.setCurrentIndex(self.studies.index(study) if study else -1)
         self.earlier.setVisible(len(self.studies) > 1)
         self._results.setEnabled(study is not None)
+        self._said = []
         self.notes.clear()
         self._show_state()
         self._read()
@@ -152,20 +158,27 @@ class LabPage(Page):
 
     def _take(self, found: Findings) -> None:
         assert self.report is not None
-        before, self.found = self.found, found
+        self.found = found
         self.report.show_findings(found)
         self.guide.enable(found)
         self._show_state()
-        if before is None or before.problems != found.problems:
-            self.notes.say("\n".join(found.problems[:3]), "warning")
+        problems = [HALTED] if self._halted else found.problems[:3]
+        if problems != self._said:  # once, so that they stay dismissed
+            self._said = problems
+            self.notes.say("\n".join(problems), "warning")
         if found.active:
             self._clock.start()
+
+    @property
+    def _halted(self) -> bool:
+        """Whether the study waits for a queue whose process has died."""
+        return bool(self.found and self.found.active and self.session.training.queue_halted)
 
     def _show_state(self) -> None:
         found = self.found
         active = bool(found and found.active)
         show_running(self.go, active, "Run again" if self.study else "Run")
-        self.go_on.setVisible(bool(found and not active and not found.complete))
+        self.go_on.setVisible(self._halted or bool(found and not active and not found.complete))
         self.progress.setVisible(active)
         self.progress.setValue(round(1000 * found.done) if found else 0)
 
@@ -174,6 +187,8 @@ class LabPage(Page):
 
     def _continue(self) -> None:
         assert self.study is not None
+        if self._halted:
+            self.session.training.watcher.start_queue()
         conductor.start(self.study)
         self._read()
 
@@ -205,19 +220,14 @@ class LabPage(Page):
 
     def _show_file(self) -> None:
         try:
-            _reveal(experiment_file(self.source).parent)
+            reveal(experiment_file(self.source).parent)
         except InputError as error:
             self.notes.say(str(error))
 
     def _show_results(self) -> None:
         assert self.study is not None
-        _reveal(self.study.folder)
+        reveal(self.study.folder)
 
 
 def _when(study: Study) -> str:
-    time = QDateTime.fromSecsSinceEpoch(int(study.plan["created"])).toString("d MMM, HH:mm")
-    return time + ", GPU size" * study.plan["gpu"]
-
-
-def _reveal(folder: Path) -> None:
-    QDesktopServices.openUrl(QUrl.fromLocalFile(folder))
+    return moment(study.plan["created"]) + ", GPU size" * study.plan["gpu"]

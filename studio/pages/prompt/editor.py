@@ -8,6 +8,7 @@ from PySide6.QtGui import (
     QHideEvent,
     QKeyEvent,
     QMouseEvent,
+    QResizeEvent,
     QSyntaxHighlighter,
     QTextBlockFormat,
     QTextCharFormat,
@@ -19,10 +20,11 @@ from engine.inference.prompts import shared_length
 from engine.inference.results import Token
 from engine.inspection.parts import visible
 from studio import theme
-from studio.pages.prompt.bars import Bar, Bars, percent
+from studio.pages.prompt.bars import Bar, Bars
 from studio.pages.prompt.shades import shade
 from studio.widgets.controls import button
 from studio.widgets.layout import row
+from studio.widgets.numbers import percent
 from studio.widgets.panels import Card
 from studio.widgets.text import Label
 
@@ -126,16 +128,22 @@ class TokenEditor(QTextEdit):
         self._rest.stop()
         self.card.hide()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """A notice that takes some of its room must not stop it following what is written."""
+        bar = self.verticalScrollBar()
+        following = bar.value() == bar.maximum()
+        super().resizeEvent(event)
+        if following:
+            bar.setValue(bar.maximum())
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         self.card.hide()
         super().keyPressEvent(event)
 
     def _mark(self, index: int) -> None:
-        mark, cursor, look = (
-            QTextEdit.ExtraSelection(),
-            QTextCursor(self.document()),
-            QTextCharFormat(),
-        )
+        mark = QTextEdit.ExtraSelection()
+        cursor = QTextCursor(self.document())
+        look = QTextCharFormat()
         cursor.setPosition(self.edges[index])
         cursor.setPosition(self.edges[index + 1], QTextCursor.MoveMode.KeepAnchor)
         look.setBackground(theme.colour("accent_fill"))

@@ -40,7 +40,7 @@ class WritingView(QWidget):
         self.lane.editor.setPlaceholderText(PLACEHOLDERS["text"])
         self.mode = Segmented({"text": "Continue", "chat": "Chat"}, "Mode")
         self.count = Label("", "caption")
-        self.second = SecondModel(page.session)
+        self.second = SecondModel(page.session, self)
         self.same = _ticked("Same prompt")
         self.go = button("Generate", self._toggle, icon="play", kind="primary", tip="Ctrl+Enter")
         self.go.setMinimumWidth(104)
@@ -72,7 +72,7 @@ class WritingView(QWidget):
         settings = Panel(
             "Sampling", self.form, stops, self._system, column(self.colours, colour_key())
         )
-        self.setLayout(column(page.remember("writing", split((centre, 0), (settings, 280)))))
+        self.setLayout(column(page.remember("writing", split((centre, 0), (settings, 296)))))
 
         self._typing = QTimer(self, singleShot=True, interval=COUNT_MS)
         self._typing.timeout.connect(self._measure)

@@ -1,6 +1,7 @@
 """Inside the network over time: each layer's gradient and update, and the load on its experts."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from studio.widgets import shading
 from studio.widgets.canvas import LEFT, NOWHERE, RIGHT, Canvas, callout, outline, width_of, write
 from studio.widgets.controls import Segmented
 from studio.widgets.export import ExportButton
+from studio.widgets.heatmap import draw_colour_bar
 from studio.widgets.layout import STRETCH, boxed, column, row
-from studio.widgets.plot import Line, Plot, short
+from studio.widgets.numbers import short
+from studio.widgets.plot import Line, Plot
 from studio.widgets.text import Label
 
 ABOUT = {
@@ -73,13 +76,9 @@ class LayerMap(Canvas):
         below = QRectF(area.left(), area.bottom() + 4, area.width(), 14)
         write(painter, below, f"Step {self.steps[0]:,.0f}", align=LEFT)
         write(painter, below, f"{self.steps[-1]:,.0f}", align=RIGHT)
-        bar = QRectF(area.right() + 12, area.top(), 8, min(area.height(), 160))
-        painter.drawImage(bar, shading.image(ramp[::-1, None]))
-        outline(painter, bar, "border")
-        for share in (0, 0.5, 1):
-            box = QRectF(bar.right() + 5, bar.bottom() - 11 - share * (bar.height() - 10), 44, 12)
-            value = short(10 ** (low + share * (high - low)), 2)
-            write(painter, box, value, "faint", theme.font(10), LEFT)
+        draw_colour_bar(
+            painter, area, ramp, lambda share: short(10 ** (low + share * (high - low)), 2)
+        )
         if area.contains(self._pointer):
             at = self._pointer - area.topLeft()
             layer = min(int(at.y() / pitch), len(self.names) - 1)
@@ -95,17 +94,25 @@ class Layers(QWidget):
         self.map, self.about = LayerMap(), Label("", "caption", elide=True)
         self.figure = Segmented({"gradient": "Gradient", "update": "Update"}, "Figure")
         self.export = ExportButton("Layers", self.map, rows=self.map.rows)
-        self.experts, self.layer = Plot("Expert load (%)", "Step"), QComboBox()
+        self.layer = QComboBox()
         self.layer.setAccessibleName("Layer of experts")
         self.layer.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         chooser = row(self.layer, STRETCH, margins=(12, 0, 0, 0))
-        self._experts = boxed(column(chooser, (self.experts, 1), spacing=0))
+        self._below = column(chooser, spacing=0)
+        self._experts = boxed(self._below)
         top = row(self.figure, 4, (self.about, 1), self.export)
         upper = column(top, (self.map, 1), margins=(12, 0, 6, 0))
         self.setLayout(column((upper, 1), (self._experts, 1), margins=(4, 12, 4, 8)))
         self.figure.changed.connect(self._redraw)
         self.layer.activated.connect(self._redraw)
         self._redraw()
+
+    @cached_property
+    def experts(self) -> Plot:
+        """Made for the first model that has any."""
+        plot = Plot("Expert load (%)", "Step")
+        self._below.addWidget(plot, 1)
+        return plot
 
     def show_rows(self, rows: Sequence[Row]) -> None:
         if rows is not self._rows:
