@@ -53,6 +53,8 @@ def conduct(study: Study, progress: Progress = quietly) -> None:
                 if study.experiment.train:
                     _train(study, report)
                 _probe(study, report)
+        except InputError as error:
+            fault = f"The experiment broke off. {error}"
         except Exception as error:
             fault = f"The experiment broke off. {type(error).__name__}: {error}"
             raise
@@ -64,7 +66,7 @@ def conduct(study: Study, progress: Progress = quietly) -> None:
 
 def _train(study: Study, progress: Progress) -> None:
     """Each run is queued once, so one that fails or is stopped by hand stays so."""
-    waiting = study.trials
+    waiting, lookout = study.trials, queue.Lookout()
     while True:
         summaries = [trial.run.summary() for trial in study.trials]
         ready = [trial for trial in waiting if _may_start(study, trial)]
@@ -74,6 +76,8 @@ def _train(study: Study, progress: Progress) -> None:
             queue.start_queue()
         elif not any(one.active or one.state == "queued" for one in summaries):
             return
+        elif lookout.halted(any(one.state == "queued" for one in summaries)):
+            raise InputError("The queue's process has ended. The runs so far are kept.")
         names = ", ".join(one.name for one in summaries if one.active)
         done = sum(one.step for one in summaries) / sum(one.steps for one in summaries)
         progress(f"Training {names}" if names else "Waiting in the queue", done)

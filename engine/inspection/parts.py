@@ -48,7 +48,8 @@ class Site:
     def title(self, head: int | None = None) -> str:
         kind = "layer" if self.kind == "cross-attention" else self.kind
         words = f"{kind} {self.number}" if head is None else f"head {self.number}.{head}"
-        return (self.prefix + words).capitalize()
+        title = self.prefix + words.replace("lstm", "LSTM")
+        return title[0].upper() + title[1:]
 
 
 def sites(spec: ModelSpec) -> list[Site]:

@@ -14,6 +14,7 @@ from engine.runs.process import detach, device_names, engine_command, start_proc
 from engine.runs.run import Run, is_run
 
 POLL = 1.0  # seconds
+PATIENCE = 8.0  # seconds that the queue's process is given to start
 
 
 def queued() -> list[Run]:
@@ -57,6 +58,18 @@ def is_working() -> bool:
             return False
     except Timeout:
         return True
+
+
+class Lookout:
+    """Notices when runs wait and no process works through the queue."""
+
+    def __init__(self) -> None:
+        self._attended = time.monotonic()
+
+    def halted(self, waiting: bool) -> bool:
+        if not waiting or is_working():
+            self._attended = time.monotonic()
+        return time.monotonic() - self._attended > PATIENCE
 
 
 def work(

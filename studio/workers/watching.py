@@ -11,7 +11,6 @@ from engine.runs import Run, Summary, list_runs, queue
 
 READ_EVERY = 0.5  # seconds
 LIST_EVERY = 2.0
-QUEUE_PATIENCE = 8.0  # seconds that the queue's process is given to start
 LISTING_SHARE = 0.01  # of one core: a long list is read less often
 
 
@@ -25,7 +24,7 @@ class Watcher(QThread):
         super().__init__(parent)
         self._wake, self._list_now = threading.Event(), threading.Event()
         self._followed: tuple[Path, ...] = ()
-        self._attended, self._halted = time.monotonic(), False
+        self._lookout, self._halted = queue.Lookout(), False
         self.resting = False  # nobody is looking: keep what was read, and read no more
 
     def follow(self, folders: Sequence[Path]) -> None:
@@ -43,7 +42,7 @@ class Watcher(QThread):
 
     def start_queue(self) -> None:
         """Set the queue going, and give its process time to start."""
-        self._attended = time.monotonic()
+        self._lookout = queue.Lookout()
         queue.start_queue()
         self._wake.set()
 
@@ -82,10 +81,7 @@ class Watcher(QThread):
             self._wake.wait(READ_EVERY)
 
     def _check_queue(self, listing: list[tuple[Run, Summary]]) -> None:
-        waiting = any(summary.state == "queued" for _, summary in listing)
-        if not waiting or queue.is_working():
-            self._attended = time.monotonic()
-        halted = time.monotonic() - self._attended > QUEUE_PATIENCE
+        halted = self._lookout.halted(any(summary.state == "queued" for _, summary in listing))
         if halted != self._halted:
             self._halted = halted
             self.queue_halted.emit(halted)

@@ -191,7 +191,7 @@ def test_a_model_without_attention_still_has_a_lens(session, page, look, tmp_pat
     train(Run.create(tmp_path / "lstm", recipe))
     session.open_model(tmp_path / "lstm")
     assert look("All heads") is None and "no attention" in page.pane.message.text.text()
-    assert look("Logit lens").answer.layers == ["Embedding", "Lstm 0"]
+    assert look("Logit lens").answer.layers == ["Embedding", "LSTM 0"]
 
 
 def test_a_dropped_picture_and_a_clicked_patch(qtbot, session, page, look, trained_run, tmp_path):

@@ -1,17 +1,14 @@
 """Experiments in the window, through the real queue and its processes."""
 
-import json
-
 import pytest
 from filelock import FileLock
 from PySide6.QtCore import Qt
 
 from engine.experiments import conductor
 from engine.experiments.format import bundled
-from engine.experiments.study import STATUS, Study
+from engine.experiments.study import Study
 from engine.folders import state_folder
 from engine.runs import queue
-from engine.runs.summary import process_name
 from tests.experiments import write_experiment
 
 LEFT = Qt.MouseButton.LeftButton
@@ -60,30 +57,27 @@ def test_a_teachers_file_is_run_stopped_continued_and_looked_at(
     assert window.page.view.lane.editor.toPlainText() == "the cat"
 
 
-def test_a_queue_that_has_died_is_noticed_and_started_again(
-    qtbot, window, session, tmp_path, monkeypatch
-):
-    """The study is conducted by this process, and the queue's worker is only its lock."""
-    monkeypatch.setattr("studio.workers.watching.QUEUE_PATIENCE", 0.1)
+def test_a_queue_that_has_died_is_noticed_and_started_again(qtbot, window, tmp_path, monkeypatch):
+    """The queue's worker is only its lock."""
+    monkeypatch.setattr(queue, "PATIENCE", 0.1)
     worker = FileLock(state_folder() / "queue-worker.lock")
-    monkeypatch.setattr(queue, "start_queue", worker.acquire)
+    monkeypatch.setattr(queue, "start_queue", lambda: None)
     study = Study.create(write_experiment(tmp_path))
-    (study.folder / STATUS).write_text(json.dumps({"process": process_name()}), encoding="utf-8")
-    queue.enqueue(trial.run for trial in study.trials)
+    conductor.conduct(study)
     window.open_path(study.folder)
-    lab = window.page
-    qtbot.waitUntil(lab.go_on.isVisible)
-    assert lab.found.active and "queue has stopped" in lab.notes.text()
+    qtbot.waitUntil(window.page.go_on.isVisible)
+    assert "queue's process has ended" in window.page.notes.text()
 
+    queue.enqueue(trial.run for trial in study.trials)
     window.open_path(study.trials[0].run.folder)
     header = window.page.room.header
-    qtbot.waitUntil(header.buttons["start-queue"].isVisible)
+    start = header.buttons["start-queue"]
+    qtbot.waitUntil(start.isVisible)
     assert "queue is not running" in header.banner.text()
-
-    window.show_page("lab")
-    qtbot.mouseClick(lab.go_on, LEFT)
-    qtbot.waitUntil(lab.go_on.isHidden)
-    assert worker.is_locked and not lab.notes.text()
+    monkeypatch.setattr(queue, "start_queue", worker.acquire)
+    qtbot.mouseClick(start, LEFT)
+    qtbot.waitUntil(start.isHidden)
+    assert worker.is_locked
     worker.release()
 
 

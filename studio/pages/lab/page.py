@@ -39,7 +39,6 @@ from studio.workers.job import Job
 
 READ_MS = 700
 SOURCE = Qt.ItemDataRole.UserRole
-HALTED = "The queue has stopped, so the remaining runs are waiting. Continue starts it again."
 CHOSEN, OWN = "LabPage/chosen", "LabPage/own"
 
 
@@ -54,7 +53,6 @@ class LabPage(Page):
         self.found: Findings | None = None
         self.report: Report | None = None
         self._reading: Job | None = None
-        self._said: list[str] = []
 
         self.list = QListWidget()
         self.list.setAccessibleName("Experiments")
@@ -126,7 +124,6 @@ class LabPage(Page):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
-        self.session.training.reattach()
         if self.source:
             self._read()
         else:
@@ -147,7 +144,6 @@ class LabPage(Page):
         self.earlier.setCurrentIndex(self.studies.index(study) if study else -1)
         self.earlier.setVisible(len(self.studies) > 1)
         self._results.setEnabled(study is not None)
-        self._said = []
         self.notes.clear()
         self._show_state()
         self._read()
@@ -158,27 +154,20 @@ class LabPage(Page):
 
     def _take(self, found: Findings) -> None:
         assert self.report is not None
-        self.found = found
+        before, self.found = self.found, found
         self.report.show_findings(found)
         self.guide.enable(found)
         self._show_state()
-        problems = [HALTED] if self._halted else found.problems[:3]
-        if problems != self._said:  # once, so that they stay dismissed
-            self._said = problems
-            self.notes.say("\n".join(problems), "warning")
+        if before is None or before.problems != found.problems:
+            self.notes.say("\n".join(found.problems[:3]), "warning")
         if found.active:
             self._clock.start()
-
-    @property
-    def _halted(self) -> bool:
-        """Whether the study waits for a queue whose process has died."""
-        return bool(self.found and self.found.active and self.session.training.queue_halted)
 
     def _show_state(self) -> None:
         found = self.found
         active = bool(found and found.active)
         show_running(self.go, active, "Run again" if self.study else "Run")
-        self.go_on.setVisible(self._halted or bool(found and not active and not found.complete))
+        self.go_on.setVisible(bool(found and not active and not found.complete))
         self.progress.setVisible(active)
         self.progress.setValue(round(1000 * found.done) if found else 0)
 
@@ -187,8 +176,6 @@ class LabPage(Page):
 
     def _continue(self) -> None:
         assert self.study is not None
-        if self._halted:
-            self.session.training.watcher.start_queue()
         conductor.start(self.study)
         self._read()
 
