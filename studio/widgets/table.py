@@ -56,7 +56,7 @@ class Table(QTableView):
                 columns.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
             else:
                 fitting = max(self.sizeHintForColumn(index), columns.sectionSizeHint(index))
-                columns.resizeSection(index, min(fitting + 16, 360))
+                columns.resizeSection(index, min(fitting + 8, 360))
 
 
 def _cell(value: Any, numeric: bool) -> QStandardItem:

@@ -20,7 +20,7 @@ from studio.widgets.layout import boxed, column, row
 from studio.widgets.numbers import counted
 from studio.widgets.text import Label
 
-ENDINGS = {"end": "ended by the model", "stop": "met a stop string", "length": "reached the limit"}
+ENDINGS = {"end": "finished", "stop": "stop string", "length": "at the limit"}
 
 
 class Lane(QWidget):
@@ -149,7 +149,7 @@ class Lane(QWidget):
             self.editor.append_tokens(part)
 
     def _finished(self, take: Take, result: Generation) -> None:
-        speed = f" · {result.tokens_per_second:,.0f} a second" * (result.tokens > 1)
+        speed = f" · {result.tokens_per_second:,.0f}/s" * (result.tokens > 1)
         count = counted(result.tokens, "token")
         take.summary = f"{count}{speed} · seed {result.seed} · {ENDINGS[result.ending]}"
 
