@@ -37,8 +37,8 @@ def translator(home, _):
 
 WORK = {  # the files, the row, the score, the Trainer's steps and ours
     "sst2": (sst2, "DistilBERT on SST-2", "accuracy", 100, 50),
-    "vit": (vit, "ViT on Fashion-MNIST", "accuracy", 1800, 700),
-    "translator": (translator, "Translator on Tatoeba", "bleu", 800, 340),
+    "vit": (vit, "ViT on Fashion-MNIST", "accuracy", 1800, 500),
+    "translator": (translator, "Translator on Tatoeba", "bleu", 800, 320),
 }
 
 
