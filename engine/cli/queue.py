@@ -80,7 +80,11 @@ def remove(folder: RunArgument) -> Report:
 
 def work() -> Report:
     """Work through the queue here. After Ctrl+C, a run that has started goes on."""
-    from engine.device import available_devices
+
+    def devices() -> list[str]:
+        from engine.device import available_devices
+
+        return available_devices()
 
     with progress_bar() as progress:
 
@@ -90,7 +94,7 @@ def work() -> Report:
             fraction = summaries[0].fraction if len(summaries) == 1 else None
             progress(f"{names}; {len(queue.queued())} waiting", fraction)
 
-        runs = queue.work(available_devices(), watch)
+        runs = queue.work(devices, watch)
     return listed([(run, run.summary()) for run in runs], "The queue is empty.")
 
 

@@ -274,7 +274,8 @@ def _parquet(path: Path) -> Table:
             if pyarrow.types.is_temporal(column.type):  # Python's times have no nanoseconds
                 column = column.cast("string")
             elif pyarrow.types.is_floating(column.type):  # pandas makes 1.0 of 1 beside a gap
-                return ("" if n in (None, "nan") else n for n in column.cast("string").to_pylist())
+                numbers = map(str, column.to_numpy())
+                return ("" if n == "nan" else n.removesuffix(".0") for n in numbers)
             return map(_cell, column.to_pylist())
         except (ValueError, OverflowError, pyarrow.ArrowException) as error:
             raise InputError(f"The column {name} of {path.name} cannot be read: {error}") from None

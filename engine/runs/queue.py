@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from filelock import FileLock, Timeout
 
@@ -67,18 +67,21 @@ class Lookout:
         self._attended = time.monotonic()
 
     def halted(self, waiting: bool) -> bool:
-        if not waiting or is_working():
-            self._attended = time.monotonic()
+        # Looking takes the worker's lock for a moment, which `start_queue` must not see.
+        with _queue_lock() if waiting else nullcontext():
+            if not waiting or is_working():
+                self._attended = time.monotonic()
         return time.monotonic() - self._attended > PATIENCE
 
 
 def work(
-    devices: Sequence[str], watch: Callable[[list[Run]], None] = lambda runs: None
+    devices: Callable[[], Sequence[str]], watch: Callable[[list[Run]], None] = lambda runs: None
 ) -> list[Run]:
     """Train the queue's runs, one for each device at a time, and give those that were started.
 
-    `devices` are the machine's, best first. Each run has a process of its own, so that its failure
-    is only its own. `watch` is given the runs in training, every POLL seconds.
+    `devices` gives the machine's, best first. That can be slow, so the queue is claimed before it
+    is called. Each run has a process of its own, so that its failure is only its own. `watch` is
+    given the runs in training, every POLL seconds.
     """
     started: list[Run] = []
     worker = FileLock(state_folder() / "queue-worker.lock")
@@ -87,9 +90,10 @@ def work(
     except Timeout:
         raise InputError("Another process is working through the queue already.") from None
     try:
+        names = devices()
         while True:
             with _editing() as waiting:
-                started += _start_those_that_fit(waiting, devices)
+                started += _start_those_that_fit(waiting, names)
                 training = [run for run in started if run.summary().active]
                 if not waiting and not training:
                     worker.release()  # before anyone can add a run and count on this process
@@ -135,9 +139,13 @@ def _needs(run: Run, best: Sequence[str]) -> set[str]:
     return {{"auto": best[0], "cuda": "cuda:0"}.get(name, name) for name in names}
 
 
+def _queue_lock() -> FileLock:
+    return FileLock(state_folder() / "queue.lock")
+
+
 @contextmanager
 def _editing() -> Iterator[list[Run]]:
-    with FileLock(state_folder() / "queue.lock"):
+    with _queue_lock():
         waiting = queued()
         before = list(waiting)
         try:

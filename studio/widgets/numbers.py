@@ -33,6 +33,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
+    if math.isnan(share):
+        return "–"
     return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
 
 

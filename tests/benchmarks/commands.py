@@ -12,12 +12,20 @@ ROOT = Path(__file__).parents[2]
 
 
 def python(home, *arguments):
-    """The JSON on a command's last line, with `seconds`: its whole time. Caches are in `home`."""
+    """The JSON on a command's last line, with its whole `seconds` and its peak `megabytes`.
+
+    Caches are in `home`.
+    """
     environment = os.environ | {"TRANSFORMER_STUDIO_HOME": str(home), "PYTHONPATH": str(ROOT)}
     command = [sys.executable, *map(str, arguments)]
     began = time.perf_counter()
-    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    return json.loads(output.splitlines()[-1]) | {"seconds": time.perf_counter() - began}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    costs = {"seconds": time.perf_counter() - began, "megabytes": usage.ru_maxrss / 1e3}
+    return json.loads(output.splitlines()[-1]) | costs
 
 
 def studio(home, *arguments, **settings):
@@ -30,6 +38,18 @@ def trained(home, recipe, seed, *arguments, **settings):
     return studio(
         home, "train", recipe, "--out", run, *arguments, **settings, **{"train.seed": seed}
     )
+
+
+def metrics(result):
+    lines = (Path(result["run"]) / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
+    return list(map(json.loads, lines))
+
+
+def step_seconds(result):
+    """A step's time over the last half of a run, when compiling and recording are behind it."""
+    rows = metrics(result)
+    half, last = rows[len(rows) // 2 - 1], rows[-1]
+    return (last["seconds"] - half["seconds"]) / (last["step"] - half["step"])
 
 
 def tested(home, result, data, key, **settings):

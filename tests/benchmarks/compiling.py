@@ -4,11 +4,10 @@ Each preset trains plain, compiled with an empty cache, and compiled again. The 
 in steps beyond what the last half's pace accounts for.
 """
 
-import json
 import tempfile
 from pathlib import Path
 
-from commands import trained
+from commands import step_seconds, trained
 from tables import Table, parser_for
 
 STEPS = {"gpt-tiny": 200, "vit-tiny": 300, "classifier-tiny": 200, "translator-tiny": 120}
@@ -17,10 +16,8 @@ STEPS = {"gpt-tiny": 200, "vit-tiny": 300, "classifier-tiny": 200, "translator-t
 def pace(home, name, mode):
     """Seconds a step, and the wait."""
     result = trained(home, name, 0, **{"train.steps": STEPS[name], "train.compile": mode})
-    lines = (Path(result["run"]) / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
-    half, last = (json.loads(lines[index]) for index in (len(lines) // 2, -1))
-    step = (last["seconds"] - half["seconds"]) / (last["step"] - half["step"])
-    return step, last["seconds"] - step * last["step"]
+    step = step_seconds(result)
+    return step, result["train_seconds"] - step * result["steps"]
 
 
 if __name__ == "__main__":

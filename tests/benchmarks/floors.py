@@ -1,4 +1,4 @@
-"""Each tiny preset's step beside its floor, and where the rest of its time goes.
+"""Each tiny preset's step, and DistilBERT's, beside its floor, and where the rest of its time goes.
 
 The floor is the step's matrix products, Muon's included, at this machine's best measured rate,
 plus one pass over what the optimizer reads and writes at its measured bandwidth.
@@ -14,6 +14,8 @@ from tables import Table, parser_for
 from torch.profiler import ProfilerActivity, profile
 
 sys.path.insert(0, str(ROOT))
+from engine.cli.memory import tune_memory
+from engine.interop.finetune import finetune_recipe
 from engine.recipe import load_recipe
 from engine.training.assemble import assemble
 from engine.training.learner import Learner
@@ -32,8 +34,8 @@ def best(action):
     return min(times)
 
 
-def measure(name, flops_rate, bandwidth):
-    model, dataset = assemble(load_recipe(name))
+def measure(recipe, flops_rate, bandwidth):
+    model, dataset = assemble(recipe)
     learner = Learner(model, torch.device("cpu"))
 
     def steps(numbers):
@@ -59,7 +61,10 @@ def measure(name, flops_rate, bandwidth):
 
 
 if __name__ == "__main__":
-    options = parser_for(__doc__, PRESETS, seeds=None).parse_args()
+    parser = parser_for(__doc__, PRESETS, seeds=None)
+    parser.add_argument("--sst2", help="its train.tsv, to measure fine-tuning too")
+    options = parser.parse_args()
+    tune_memory()
     matrix, source, copy = torch.randn(2048, 2048), torch.ones(2**26), torch.ones(2**26)
     flops_rate = 2 * 2048**3 / best(lambda: matrix @ matrix)
     bandwidth = 2 * source.nbytes / best(lambda: copy.copy_(source))
@@ -67,4 +72,7 @@ if __name__ == "__main__":
     header = "Step of", "ms", "Floor, ms", "Above it", "Time in products, attention, the rest"
     table = Table(options.write, *header)
     for name in options.names:
-        table.add(f"`{name}`", *measure(name, flops_rate, bandwidth))
+        table.add(f"`{name}`", *measure(load_recipe(name), flops_rate, bandwidth))
+    if options.sst2:
+        tuning = finetune_recipe("distilbert/distilbert-base-uncased", options.sst2, classify=True)
+        table.add("DistilBERT on SST-2", *measure(tuning, flops_rate, bandwidth))

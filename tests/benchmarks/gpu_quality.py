@@ -4,10 +4,11 @@
 test_2016_flickr, each as .de and .en. --steps shortens every run, to try the script.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
-from commands import tested, trained
+from commands import metrics, step_seconds, tested, trained
 from tables import Table, parser_for, spread
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -15,6 +16,9 @@ RECIPES = Path(__file__).parent / "recipes"
 
 def shakespeare(home, seed, _, **settings):
     result = trained(home, "gpt-small", seed, **settings)
+    there = [row["seconds"] for row in metrics(result) if row.get("val_loss", 9) <= 1.47]
+    when = f"after {there[0]:.1f} s in steps" if there else "never"
+    print(f"At 1.47 {when}; {1e3 * step_seconds(result):.1f} ms a step.", file=sys.stderr)
     return result | {"score": result["val_loss"]}
 
 

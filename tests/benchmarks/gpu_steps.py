@@ -143,7 +143,10 @@ if __name__ == "__main__":
         print(json.dumps(measure(options.names[0], options.side, options.shrink)))
         sys.exit()
     table = Table(options.write, "Tokens a second", *(SIDES[side] for side in options.sides))
+    failed = False
     with tempfile.TemporaryDirectory() as home:
         for name in options.names:
             cells = [cell(Path(home), name, side, options.shrink) for side in options.sides]
             table.add(f"`{name}`", *cells)
+            failed |= "failed" in cells
+    sys.exit(failed)

@@ -29,6 +29,12 @@ def designs(options):
             {"model.width": 256, "model.decoder.0.repeat": 1, "train.steps": 120}
             | {"data.validation_fraction": 0.01},
         ),
+        "Decoder, width 48, 2 blocks, batch 8, 4,000 steps, German text": (
+            "gpt-tiny",
+            text,
+            {"model.width": 48, "model.decoder.0.repeat": 2, "model.layers.hidden": 96}
+            | {"train.batch_size": 8, "train.steps": 4000, "data.validation_fraction": 0.03},
+        ),
         "Post-norm translator, width 64, batch 32, 250 steps, Multi30k": (
             "translator-tiny",
             text,

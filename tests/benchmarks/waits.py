@@ -14,6 +14,10 @@ from splits import DATA
 from tables import Table, parser_for
 
 LOAD = "import engine, sys; engine.load(sys.argv[1]).logits('To be'); print('{}')"
+WRITE = (
+    "import engine, sys; "
+    "engine.load(sys.argv[1]).generate('A', max_tokens=int(sys.argv[2])); print('{}')"
+)
 
 
 def help_seconds():
@@ -23,7 +27,7 @@ def help_seconds():
 
 
 def waits(home, times, translator):
-    """Seconds for each command, with inputs `times` the usual size."""
+    """Time and memory for each command, with inputs `times` the usual size."""
     play = (DATA / "shakespeare/input.txt").read_text(encoding="utf-8")
     pairs = (DATA / "tatoeba/spa.txt").read_text(encoding="utf-8").splitlines(keepends=True)
     files = {
@@ -59,20 +63,27 @@ def waits(home, times, translator):
             home, "attention", run, play[:60], "--out", home / "heads.png"
         ),
         "`generate`: 100 tokens": studio(home, "generate", small, "A", "--max-tokens", 100 * times),
+        "`model.generate` in Python: 100 tokens": python(home, "-c", WRITE, small, 100 * times),
+        "`fewshot`: 10 questions": studio(
+            home, "fewshot", small, "present-past", "--shots", "0,1,2", "--limit", 10 * times
+        ),
         "`eval`: 10 kB of text": studio(home, "eval", small, "--data", home / "held.txt"),
         "`eval` with beam search: 100 sentences": studio(
             home, "eval", translator, "--data", home / "pairs.tsv"
         ),
     }
-    return {title: f"{result['seconds']:.1f}" for title, result in results.items()}
+    return {
+        title: "{seconds:.1f} s, {megabytes:.0f} MB".format(**result)
+        for title, result in results.items()
+    }
 
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__)
+    parser = parser_for(__doc__, seeds=None)
     parser.add_argument("translator", type=Path, help="a run of translator-tiny")
     options = parser.parse_args()
-    table = Table(options.write, "Whole command", "Seconds", "At ten times the size")
-    table.add("`--help`", f"{sorted(help_seconds() for _ in range(5))[2]:.2f}", "")
+    table = Table(options.write, "Whole command", "Time and peak memory", "At ten times the size")
+    table.add("`--help`", f"{sorted(help_seconds() for _ in range(5))[2]:.2f} s", "")
     sizes = []
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as home:

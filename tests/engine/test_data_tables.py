@@ -98,6 +98,14 @@ def test_parquet_as_pandas_writes_it(tmp_path, name):
     assert read(tmp_path / name)[0] == [["a b", "1"], ["e f", "0.1"]]
 
 
+def test_a_long_whole_number_beside_a_gap_keeps_its_digits(tmp_path):
+    import pyarrow.parquet
+
+    table = pyarrow.table({"text": ["a b", "c d"], "label": [12345678901.0, None]})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet")[0] == [["a b", "12345678901"]]
+
+
 def test_a_parquet_column_that_is_not_utf8_is_named(tmp_path):
     import pyarrow.parquet
 

@@ -134,7 +134,7 @@ def test_the_queue_goes_on_past_a_failure_one_run_at_a_time(tmp_path, detached):
         start_queue()
         until(lambda: good.summary().state == "finished" and not is_working())
     else:
-        assert work(["cpu"]) == [bad, good]
+        assert work(lambda: ["cpu"] * is_working()) == [bad, good]
     assert (bad.summary().state, good.summary().state, queued()) == ("failed", "finished", [])
     assert "such.txt" in bad.summary().message
     assert bad.events().rows()[-1]["time"] < good.events().rows()[0]["time"]
