@@ -17,7 +17,7 @@ from engine.training.journal import Journal
 from engine.training.keeper import Keeper
 from engine.training.resuming import Position, load_weights
 
-GENERATING, HEAD_START = 0.025, 0.3  # the share of a run's time for writing text, and seconds more
+GENERATING, HEAD_START = 0.025, 0.1  # the share of a run's time for writing text, and seconds more
 
 
 @dataclass
