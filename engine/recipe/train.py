@@ -24,8 +24,8 @@ class TrainSpec(Table):
     )
     compile: Literal["auto", "always", "never"] = setting(
         "auto",
-        "Compiling the layers takes about a minute, and makes steps quicker. Auto does it for a "
-        "run long enough to gain.",
+        "Compiling the layers takes about a minute, and can make steps quicker. Auto does it for a "
+        "run long enough to gain; on a CPU, only for a decoder.",
         advanced=True,
     )
 

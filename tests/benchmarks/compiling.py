@@ -1,34 +1,56 @@
 """What `torch.compile` costs and gains, and so the length of run that repays it.
 
-Each preset trains plain, compiled with an empty cache, and compiled again. The wait is the time
-in steps beyond what the last half's pace accounts for.
+One model takes the same batches plain and compiled by turns, so that a machine whose speed drifts
+treats both alike. The wait is that of the first compiled steps, with an empty cache.
 """
 
+import os
+import statistics
+import sys
 import tempfile
-from pathlib import Path
+import time
 
-from commands import step_seconds, trained
+import torch
+from commands import ROOT
 from tables import Table, parser_for
 
-STEPS = {"gpt-tiny": 200, "vit-tiny": 300, "classifier-tiny": 200, "translator-tiny": 120}
+sys.path.insert(0, str(ROOT))
+from engine.cli.memory import tune_memory
+from engine.recipe import load_recipe
+from engine.training.assemble import assemble
+from engine.training.fast.compiler import FIRST_STEP
+from engine.training.learner import Learner
+
+PRESETS = ("gpt-tiny", "vit-tiny", "translator-tiny")
+STEPS, ROUNDS = range(FIRST_STEP, FIRST_STEP + 10), 7
 
 
-def pace(home, name, mode):
-    """Seconds a step, and the wait."""
-    result = trained(home, name, 0, **{"train.steps": STEPS[name], "train.compile": mode})
-    step = step_seconds(result)
-    return step, result["train_seconds"] - step * result["steps"]
+def measure(name):
+    model, dataset = assemble(load_recipe(name))
+    learner = Learner(model, torch.device("cpu"), lambda notice: print(notice, file=sys.stderr))
+
+    def seconds(compiled, first=False):
+        learner.compiler.wanted, learner.compiler.on = compiled, compiled and not first
+        began = time.perf_counter()
+        for step in STEPS:
+            learner.step(dataset.batch(step), step)
+        return time.perf_counter() - began
+
+    seconds(False)
+    wait = seconds(True, first=True)
+    assert learner.compiler.on
+    rounds = [(seconds(False), seconds(True)) for _ in range(ROUNDS)]
+    plain, quick = (statistics.median(times) / len(STEPS) for times in zip(*rounds, strict=True))
+    repaid = f"{round(wait / (plain - quick), -2):,.0f}" if quick < plain else "never"
+    return f"{1e3 * plain:.1f}", f"{1e3 * quick:.1f}", f"{wait:.0f}", repaid
 
 
 if __name__ == "__main__":
-    options = parser_for(__doc__, STEPS, seeds=None).parse_args()
-    header = "Compiling", "Plain step, ms", "Compiled, ms", "Wait, s: first, cached"
-    table = Table(options.write, *header, "Repaid after, steps")
-    for name in options.names:
-        with tempfile.TemporaryDirectory() as home:
-            (plain, _), (_, cold), (quick, warm) = (
-                pace(Path(home), name, mode) for mode in ("never", "always", "always")
-            )
-        repaid = f"{round(cold / (plain - quick), -2):,.0f}" if quick < plain else "never"
-        steps = f"{1e3 * plain:.1f}", f"{1e3 * quick:.1f}"
-        table.add(f"`{name}`", *steps, f"{cold:.0f}, {warm:.0f}", repaid)
+    options = parser_for(__doc__, PRESETS, seeds=None).parse_args()
+    tune_memory()
+    header = "Compiling", "Plain step, ms", "Compiled, ms", "Wait, s", "Repaid after, steps"
+    table = Table(options.write, *header)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+        for name in options.names:
+            table.add(f"`{name}`", *measure(name))

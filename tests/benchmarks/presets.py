@@ -11,7 +11,7 @@ from commands import tested, trained
 from splits import DATA, tatoeba, ten_a_class
 from tables import Table, median, parser_for, spread
 
-STEPS_TO_1_88 = 195
+STEPS_TO_1_88 = 205
 
 
 def race(home, seed):

@@ -158,6 +158,8 @@ def test_only_long_runs_compile_unless_asked():
     short = load_recipe("gpt-tiny")
     changes = ({}, {"train.steps": 10**5}, {"train.compile": "always"})
     assert [repays(with_values(short, c), CPU, 6, 1024) for c in changes] == [False, True, True]
+    vit = with_values(load_recipe("vit-tiny"), {"train.steps": 10**7})
+    assert [repays(vit, device, 6, 1024) for device in (CPU, CUDA)] == [False, True]
 
 
 def test_quick_dropout_drops_each_number_alone_at_its_rate():

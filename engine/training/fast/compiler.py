@@ -26,6 +26,8 @@ def repays(recipe: Recipe, device: torch.device, layers: int, tokens: int) -> bo
     """For steps of `tokens`. It follows from the recipe, so a resumed run decides the same."""
     if recipe.train.compile != "auto":
         return recipe.train.compile == "always"
+    if device.type == "cpu" and recipe.model.family != "decoder":
+        return False  # there, a compiled ViT or translator is slower than a plain one
     activations = recipe.train.steps * tokens * recipe.model.width * layers
     return device.type in ACTIVATIONS and activations >= ACTIVATIONS[device.type]
 
