@@ -45,11 +45,19 @@ class Site:
         """The stack whose tokens it reads."""
         return "encoder" if self.kind == "cross-attention" else self.stack
 
+    @property
+    def noun(self) -> str:
+        return "LSTM" if self.kind == "lstm" else self.kind
+
     def title(self, head: int | None = None) -> str:
-        kind = "layer" if self.kind == "cross-attention" else self.kind
+        kind = "layer" if self.kind == "cross-attention" else self.noun
         words = f"{kind} {self.number}" if head is None else f"head {self.number}.{head}"
-        title = self.prefix + words.replace("lstm", "LSTM")
-        return title[0].upper() + title[1:]
+        return capitalised(self.prefix + words)
+
+
+def capitalised(words: str) -> str:
+    """Unlike `str.capitalize`, it leaves an abbreviation in capitals."""
+    return words[0].upper() + words[1:]
 
 
 def sites(spec: ModelSpec) -> list[Site]:

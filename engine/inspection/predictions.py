@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from engine.inspection.ablation import switched_off
 from engine.inspection.hooks import Hook, hooked
-from engine.inspection.parts import Site, sites
+from engine.inspection.parts import Site, capitalised, sites
 from engine.inspection.reading import Reading
 from engine.jobs import Progress, quietly
 from engine.loaded import LoadedModel
@@ -139,7 +139,7 @@ def logit_lens(
 ) -> Lens:
     """What the head would predict at these positions if the stack ended at each layer."""
     stack, layers = last_stack(model), model.network.named_layers()
-    shown = {f"{site.kind.capitalize()} {site.number}": site for site in stack}
+    shown = {f"{capitalised(site.noun)} {site.number}": site for site in stack}
     if len(stack) > EVERY_LAYER:
         shown = {f"Block {site.block}": site for site in stack}
     positions = range(reading.hidden.shape[1])[positions.start : positions.stop]
