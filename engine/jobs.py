@@ -12,3 +12,9 @@ class Cancelled(Exception):
 
 def quietly(activity: str, fraction: float | None) -> None:
     """The progress callback of a caller that does not watch."""
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from engine.errors import InputError
-from engine.jobs import Cancelled, Progress
+from engine.jobs import Cancelled, Progress, clock
 from engine.runs import is_run
 from engine.runs.steering import Steering
 from engine.training.journal import Journal
@@ -110,9 +110,7 @@ class Control:
         if summary.loss is not None:
             parts.append(f"loss {summary.loss:.3f}")
         if summary.seconds_left is not None:
-            minutes, seconds = divmod(round(summary.seconds_left), 60)
-            clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-            parts.append(f"{clock}:{seconds:02} left")
+            parts.append(f"{clock(summary.seconds_left)} left")
         return ", ".join(parts)
 
     def _tell(self, activity: str, fraction: float | None) -> None:

@@ -4,13 +4,14 @@ import math
 
 from PySide6.QtCore import QDateTime
 
+MISSING = "–"
 SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
 def short(value: float, digits: int = 4) -> str:
     """A measurement in as few characters as say it: 1.234, 1,250, 12.5k, 3e-4."""
     if not math.isfinite(value):
-        return "–"
+        return MISSING
     for size, suffix in SUFFIXES:
         if max(size, 1e4) <= abs(value) < 1e15:
             return f"{value / size:.{digits}g}{suffix}"
@@ -34,14 +35,8 @@ def counted(count: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     if math.isnan(share):
-        return "–"
+        return MISSING
     return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
 
 
 def moment(unix_time: float, seconds: bool = False) -> str:

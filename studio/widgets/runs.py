@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine.recipe.files import GENERATED
 from engine.runs import Summary
-from studio.widgets.numbers import short
+from studio.widgets.numbers import MISSING, short
 
 TONES = {
     "preparing": "accent",
@@ -30,7 +30,6 @@ SCORES = {  # the first that a run has is its headline
     "val_perplexity": "Perplexity",
 }
 PERCENT = ("val_accuracy", "val_macro_f1", "utilisation")
-MISSING = "–"
 
 
 def written(key: str, value: float | None) -> str:

@@ -3,12 +3,13 @@
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QProgressBar
 
+from engine.jobs import clock
 from engine.recipe.memory import in_bytes
 from engine.runs import Summary
 from studio.session import Session
 from studio.widgets.feedback import JobBar
 from studio.widgets.layout import row
-from studio.widgets.numbers import clock, compact
+from studio.widgets.numbers import compact
 from studio.widgets.panels import Glyph
 from studio.widgets.runs import state
 from studio.widgets.text import Label

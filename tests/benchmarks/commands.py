@@ -40,18 +40,6 @@ def trained(home, recipe, seed, *arguments, **settings):
     )
 
 
-def metrics(result):
-    lines = (Path(result["run"]) / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
-    return list(map(json.loads, lines))
-
-
-def step_seconds(result):
-    """A step's time over the last half of a run, when compiling and recording are behind it."""
-    rows = metrics(result)
-    half, last = rows[len(rows) // 2 - 1], rows[-1]
-    return (last["seconds"] - half["seconds"]) / (last["step"] - half["step"])
-
-
 def tested(home, result, data, key, **settings):
     """The result, with the `score` of its run on other data."""
     return result | {"score": studio(home, "eval", result["run"], "--data", data, **settings)[key]}

@@ -8,17 +8,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-from commands import metrics, step_seconds, tested, trained
+from commands import ROOT, tested, trained
 from tables import Table, parser_for, spread
+
+sys.path.insert(0, str(ROOT))
+from engine.runs import Run
 
 RECIPES = Path(__file__).parent / "recipes"
 
 
 def shakespeare(home, seed, _, **settings):
     result = trained(home, "gpt-small", seed, **settings)
-    there = [row["seconds"] for row in metrics(result) if row.get("val_loss", 9) <= 1.47]
+    rows = Run(result["run"]).metrics().rows()
+    half, last = rows[len(rows) // 2 - 1], rows[-1]  # by then compiling and recording are done
+    step = (last["seconds"] - half["seconds"]) / (last["step"] - half["step"])
+    there = [row["seconds"] for row in rows if row.get("val_loss", 9) <= 1.47]
     when = f"after {there[0]:.1f} s in steps" if there else "never"
-    print(f"At 1.47 {when}; {1e3 * step_seconds(result):.1f} ms a step.", file=sys.stderr)
+    print(f"At 1.47 {when}; {1e3 * step:.1f} ms a step.", file=sys.stderr)
     return result | {"score": result["val_loss"]}
 
 

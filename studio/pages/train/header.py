@@ -6,14 +6,15 @@ from pathlib import Path
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QPushButton, QWidget
 
+from engine.jobs import clock
 from engine.runs.history import History
 from studio.pages.train.commands import Commands
 from studio.widgets.controls import button, icon_button
 from studio.widgets.feedback import Banner
 from studio.widgets.layout import boxed, column, spread
-from studio.widgets.numbers import clock, compact
+from studio.widgets.numbers import MISSING, compact
 from studio.widgets.panels import Stat, Toolbar
-from studio.widgets.runs import MISSING, SCORES, TONES, scores, state, written
+from studio.widgets.runs import SCORES, TONES, scores, state, written
 from studio.widgets.text import Badge, Label, plain
 
 NOTICES = {"overfitting": "warning", "stall": "warning", "divergence": "danger"}

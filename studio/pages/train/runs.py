@@ -15,10 +15,11 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
+from engine.jobs import clock
 from engine.runs import Summary
 from studio import theme
 from studio.pages.train import wording
-from studio.widgets.numbers import clock, moment
+from studio.widgets.numbers import moment
 from studio.widgets.runs import SCORES, TONES, headline, state, written
 from studio.widgets.table import LEFT, RIGHT, ROOT, Index, Table
 from studio.widgets.text import plain
